@@ -23,7 +23,7 @@ from openrlhf.utils.flag_values import nested
 if TYPE_CHECKING:
     from c3.integration.marl_specs import Task
 
-_COMMAND_LINE_ONLY = ("task", "plugin", "dry_run", "help")
+_COMMAND_LINE_ONLY = ("task", "plugin", "dry_run", "plan_for", "help")
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from openrlhf.utils.flag_values import nested
 
 _DERIVED = (
     *(f"{model}.{count}" for model in ("actor", "ref", "critic") for count in ("num_nodes", "num_gpus_per_node")),
+    "actor.gradient_checkpointing_enable",
     "train.colocate_all",
     "train.batch_size",
     "train.micro_batch_size",
@@ -65,7 +66,8 @@ _REFUSED = {
 _RANGES: list[tuple[str, Callable[[float], bool], str]] = [
     (
         "*batch_size *max_len *.num_* *parallel_size *tokens_per_gpu *max_new_tokens *n_samples_per_prompt max_steps "
-        "train.max_epochs *queue_size reward.workers ckpt.max_num logger.logging_steps c3.q_updates ds.ring_attn_size",
+        "train.max_epochs *queue_size reward.workers ckpt.max_num logger.logging_steps c3.q_updates ds.ring_attn_size "
+        "vllm.max_num_*",
         lambda value: value >= 1,
         "at least 1",
     ),
@@ -100,6 +102,8 @@ def complete(settings: dict[str, Any], chosen: Set[str]) -> dict[str, Any]:
         raise FlagError("data.max_len", "it must leave room for a prompt beside rollout.max_new_tokens")
     if settings["speed.off"]:
         settings |= {f"speed.no_{saving}": True for saving in SAVINGS}
+    if settings["plan_for"]:
+        settings["dry_run"] = True
     if settings["eval.only"]:
         settings["max_steps"] = 0
     if settings["rollout.vllm_generate_batch_size"] and not settings["algo.dynamic_filtering_enable"]:

@@ -52,11 +52,22 @@ def build_parser() -> argparse.ArgumentParser:
     add("--run_id", help="the run folder's name under runs/")
     add("--max_steps", "--max-steps", type=int, help="train for this many steps, repeating the data if needed")
     add("--dry_run", "--dry-run", action="store_true", help="check the task and every row, and print the plan")
+    add(
+        "--plan_for",
+        "--plan-for",
+        metavar="GPUS",
+        help="a dry run for a cluster such as 2x80GB, or 4x8x80GB in 4 nodes",
+    )
     add("--preset", help="a packaged hardware preset (one_gpu, two_gpus, multi_node) or a file of settings")
     add("--plugin", nargs="+", default=[], help="trainer plugins, as module:Class or file.py:Class")
     add("--rollout.top_k", type=int, default=-1, help="sample among the K likeliest tokens (-1: all)")
     add("--rollout.sync_check_steps", type=int, default=100, help="steps between checks of the weight sync (0: never)")
     add("--cluster.wait_seconds", type=float, default=120, help="how long to wait for GPUs that other jobs hold")
+    add("--cluster.no_memory_check", action="store_true", help="start even if the memory plan does not fit")
+    add("--vllm.max_num_seqs", type=int, help="samples that a vLLM engine decodes at once (default: by the GPU)")
+    add("--vllm.max_num_batched_tokens", type=int, help="tokens in one step of a vLLM engine (default: by the GPU)")
+    add("--ds.lora.sync", choices=["adapter", "merged"], default="adapter", help="what the engines are sent of LoRA")
+    add("--train.model_dropout", action="store_true", help="keep the dropout of the model's config on in updates")
     add("--logger.wandb.enable", action="store_true", help="log to W&B with the key in WANDB_API_KEY")
     add("--speed.off", action="store_true", help="switch every saving off")
     for saving, effect in SAVINGS.items():
