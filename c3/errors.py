@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import errno
 from collections.abc import Iterable
 from os import PathLike
 
@@ -44,6 +45,14 @@ class SetupError(C3Error):
 
 class ProviderError(C3Error):
     """We or a provider failed while judging. It becomes an `error` verdict, never a score."""
+
+
+def full_disk_message(error: OSError) -> str | None:
+    """What to tell the user if this is a full disk or a spent quota, wherever it struck."""
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        return None
+    place = f" while writing {error.filename}" if error.filename else ""
+    return f"the disk is full{place} ({error.strerror}). Free some space and run the same command again."
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

@@ -51,7 +51,8 @@ def diagnose(
             stack.enter_context(contextlib.chdir(saved["working_directory"]))
         flags = replay_flags(saved, Path(stack.enter_context(tempfile.TemporaryDirectory())))
         task = load_task(flags[flags.index("--task") + 1])
-        args, team = resolve_args(task, flags), load_team(task)
+        args = resolve_args(task, flags)
+        team = load_team(task).under(args)
         algorithm = settle_method(args, team).algorithm
         if algorithm in ("gae", "reinforce", "flash_reinforce"):
             raise InputError(f"{algorithm} compares no samples within a context, so it has no such credit", file=run)

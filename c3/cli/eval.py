@@ -50,8 +50,10 @@ def evaluate(
 
     task = load_task(task_file)
     team = load_team(task)
-    team = Team(cleans_math=team.cleans_math) if alone else team
     args = resolve_args(task, [f"--eval.dataset={dataset}"] if dataset else [])
+    team = (Team(cleans_math=team.cleans_math) if alone else team).under(args)
+    if endpoint and any(role.chat and role.chat.template for role in team.roles):
+        print("note: the endpoint applies its own chat template; start its server with the task's", file=sys.stderr)
     sampling = Sampling(
         max_new_tokens or args.rollout.max_new_tokens,
         args.eval.temperature if temperature is None else temperature,

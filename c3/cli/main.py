@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from c3.errors import C3Error, InputError
+from c3.errors import C3Error, InputError, full_disk_message
 
 COMMANDS = ("init", "data", "score", "eval", "report", "diagnose", "reproduce", "serve", "router", "doctor")
 
@@ -49,3 +49,7 @@ def main() -> None:
     except C3Error as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if (message := full_disk_message(error)) is None:
+            raise
+        sys.exit(f"error: {message}")

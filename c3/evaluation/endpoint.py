@@ -11,9 +11,11 @@ import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from c3.errors import InputError, SetupError
+from c3.mas.chat import Chat
 from c3.mas.rollout import derive_seed
 from c3.mas.sampler import Prompt, Sample, Turn
 from c3.verifiers.base import Message
+from openrlhf.engine.stop_strings import through_first_stop
 
 _ATTEMPTS = 5
 _LONGEST_PAUSE = 60.0
@@ -40,9 +42,9 @@ class EndpointSampler:
         self._threads = ThreadPoolExecutor(concurrency, thread_name_prefix="endpoint")
         self._pending: set[Future[Sample]] = set()
 
-    def prompt(self, messages: list[Message]) -> Prompt:
+    def prompt(self, messages: list[Message], chat: Chat | None = None) -> Prompt:
         """Only the server knows its tokenizer and its limit, so every prompt counts as fitting."""
-        return Prompt(messages, "\n\n".join(message["content"] for message in messages), [], sys.maxsize)
+        return Prompt(messages, "\n\n".join(message["content"] for message in messages), [], sys.maxsize, chat)
 
     def submit(self, turns: Sequence[Turn]) -> None:
         self._pending |= {self._threads.submit(self._sample, turn, index) for turn in turns for index in range(turn.n)}
@@ -68,6 +70,8 @@ class EndpointSampler:
             body["max_tokens"] = sampling.max_new_tokens
         if sampling.top_k > 0:
             body["top_k"] = sampling.top_k
+        if turn.prompt.chat and turn.prompt.chat.kwargs:
+            body["chat_template_kwargs"] = dict(turn.prompt.chat.kwargs)
         retrying = Retrying(
             retry=retry_if_exception_type(_TransientError),
             stop=stop_after_attempt(_ATTEMPTS),
@@ -84,7 +88,9 @@ class EndpointSampler:
             raise SetupError(self._explain("sent no chat completion", response)) from error
         if not isinstance(text, str):
             raise SetupError(self._explain("sent content that is not text", response))
-        return Sample(turn.id, index, text, choice.get("finish_reason") == "length", tokens)
+        # Stop strings are applied here, since a server would remove the one that it stopped at and not say which.
+        truncated = choice.get("finish_reason") == "length" and not any(stop in text for stop in sampling.stop)
+        return Sample(turn.id, index, through_first_stop(text, sampling.stop), truncated, tokens)
 
     def _post(self, body: dict[str, Any]) -> httpx.Response:
         try:

@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,28 @@ from c3.errors import InputError
 FORMAT_VERSION = 1
 ANSWERS = "answers.jsonl"
 _SETTINGS = "settings.json"
+_FIELDS_OF_FIRST_RELEASE = {
+    "Team": ("roles", "reward_mode", "cleans_math"),
+    "Role": ("name", "prompt", "with_answer", "ancestors"),
+    "VerifierSpec": ("name", "options", "weight", "label"),
+}
+_NO_PART_IN_ANSWERS = {("Role", "mask_truncated"), ("Chat", "file")}
+
+
+def recorded(value: Any) -> Any:
+    """A record as plain data. A later field is left out while it has its default, so earlier folders still match."""
+    if isinstance(value, list | tuple):
+        return [recorded(item) for item in value]
+    if not is_dataclass(value):
+        return value
+    kind, plain = type(value).__name__, {}
+    for field in fields(value):
+        own = getattr(value, field.name)
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        is_recorded = own != default or field.name in _FIELDS_OF_FIRST_RELEASE.get(kind, ())
+        if is_recorded and (kind, field.name) not in _NO_PART_IN_ANSWERS:
+            plain[field.name] = recorded(own)
+    return plain
 
 
 def digest(value: Any) -> str:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from c3.errors import InputError, SetupError
 from c3.mas.sampler import TokenSampler
+from openrlhf.engine.limits import context_length
 from openrlhf.trainer.placement import CRITIC
 from openrlhf.utils import remote_code
 from openrlhf.utils.device import device_type
@@ -39,18 +41,30 @@ def find_models(name: str, roles: Sequence[str]) -> dict[str, str]:
     raise InputError(f"it holds no model, and no folder with one for each of {', '.join(roles)}", file=name)
 
 
-def load_tokenizer(models: Mapping[str, str], trust_remote_code: bool) -> Any:
-    """The tokenizer that the roles share."""
+def load_tokenizer(models: Mapping[str, str], trust_remote_code: bool, own_template: Collection[str] = ()) -> Any:
+    """The tokenizer that the roles share. Those in `own_template` do not use its chat template."""
     from transformers import AutoTokenizer
 
-    tokenizers = []
+    tokenizers = {}
     for name in dict.fromkeys(models.values()):
         with _loading(name):
-            tokenizers.append(AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code))
-    first, *others = tokenizers
-    if any((other.get_vocab(), other.chat_template) != (first.get_vocab(), first.chat_template) for other in others):
+            tokenizers[name] = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+    templated = [tokenizers[name] for role, name in models.items() if role not in own_template]
+    first = (templated or list(tokenizers.values()))[0]
+    same_template = all(other.chat_template == first.chat_template for other in templated)
+    if not same_template or any(other.get_vocab() != first.get_vocab() for other in tokenizers.values()):
         raise InputError("the roles' models must share one tokenizer and chat template")
     return first
+
+
+def shortest_context(models: Mapping[str, str], trust_remote_code: bool) -> int | None:
+    from transformers import AutoConfig
+
+    lengths = []
+    for name in dict.fromkeys(models.values()):
+        with _loading(name):
+            lengths.append(context_length(AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)))
+    return min(filter(None, lengths), default=None)
 
 
 def load_sampler(
@@ -61,13 +75,16 @@ def load_sampler(
 
     from openrlhf.engine.transformers_engine import TransformersEngine
     from openrlhf.utils.device import DTYPE_NAMES
+    from openrlhf.workers.lora import unmerge
 
     precision = getattr(torch, DTYPE_NAMES[dtype])
     engines = {}
     for name in dict.fromkeys(models.values()):
+        adapter = Path(name, "adapter")
+        adapt = partial(unmerge, adapter) if dtype != "fp32" and (adapter / "adapter_config.json").is_file() else None
         with _loading(name):
             engines[name] = TransformersEngine(
-                name, dtype=precision, device=device_type(), trust_remote_code=trust_remote_code
+                name, dtype=precision, device=device_type(), trust_remote_code=trust_remote_code, adapt=adapt
             )
     return TokenSampler(tokenizer, {role: engines[name] for role, name in models.items()}, max_len)
 

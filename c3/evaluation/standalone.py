@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from c3.data.question import Question
 from c3.errors import InputError
 from c3.evaluation import folder
 from c3.evaluation.endpoint import EndpointSampler, chat_url, public_url
-from c3.evaluation.models import find_models, load_sampler, load_tokenizer
+from c3.evaluation.models import find_models, load_sampler, load_tokenizer, shortest_context
 from c3.evaluation.suites import evaluate
 from c3.mas.prompts import question_fits
 from c3.mas.sampler import Sampler, Sampling, TokenSampler
@@ -32,8 +33,12 @@ class LocalModel:
     def __init__(self, name: str, team: Team, max_len: int, dtype: str | None, trust_remote_code: bool) -> None:
         self.name, self._team, self._max_len, self._trusted = name, team, max_len, trust_remote_code
         self._models = find_models(name, team.names)
-        self._tokenizer = load_tokenizer(self._models, trust_remote_code)
+        own_template = [role.name for role in team.roles if role.chat and role.chat.template]
+        self._tokenizer = load_tokenizer(self._models, trust_remote_code, own_template)
         self._dtype = dtype or default_dtype_name()
+        self._room = min(max_len, shortest_context(self._models, trust_remote_code) or max_len)
+        if self._room < max_len:
+            print(f"note: max_len is {max_len}, but the model's context of {self._room} is the limit", file=sys.stderr)
 
     def identity(self) -> dict[str, Any]:
         """A folder is known by its content, so it may move; a Hub model by its id and commit."""
@@ -44,10 +49,10 @@ class LocalModel:
         return {**models, "max_len": self._max_len, "dtype": self._dtype}
 
     def fits(self, question: Question, sampling: Sampling) -> bool:
-        return question_fits(question, self._team, TokenSampler(self._tokenizer, {}, self._max_len), sampling)
+        return question_fits(question, self._team, TokenSampler(self._tokenizer, {}, self._room), sampling)
 
     def sampler(self, stack: ExitStack) -> Sampler:
-        return load_sampler(self._models, self._tokenizer, self._max_len, self._dtype, self._trusted)
+        return load_sampler(self._models, self._tokenizer, self._room, self._dtype, self._trusted)
 
 
 class ServedModel:
@@ -81,13 +86,13 @@ class Evaluation:
     def settings(self) -> dict[str, Any]:
         """All that decides the answers and their verdicts."""
         suites = {
-            f"suite {name}": folder.digest([asdict(question) for question in questions])[:16]
+            f"suite {name}": folder.digest([folder.recorded(question) for question in questions])[:16]
             for name, questions in self.suites.items()
         }
         sampled = {key: getattr(self.sampling, key) for key in ("temperature", "top_p", "top_k")} | {"seed": self.seed}
         return {
             **self.model.identity(),
-            "team": folder.digest(asdict(self.team))[:16],
+            "team": folder.digest(folder.recorded(self.team))[:16],
             **suites,
             "max_new_tokens": self.sampling.max_new_tokens,
             "n": self.n,

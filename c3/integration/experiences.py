@@ -42,7 +42,8 @@ def tree_group(tree: Tree, policy_of_role: Mapping[str, str]) -> Group:
         if node.verdict is not None and node.verdict.reward is not None:
             row.rewards = torch.tensor([node.verdict.reward], dtype=torch.float64)
         rows.append(row)
-    return Group(rows, [policy_of_role[node.role] for node in tree.nodes], tree.rewards, tree)
+    scores = [verdict.score for verdict in tree.verdicts]
+    return Group(rows, [policy_of_role[node.role] for node in tree.nodes], scores, tree)
 
 
 def leaf_rewards(group: Group) -> list[float | None]:

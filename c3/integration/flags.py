@@ -15,7 +15,7 @@ from c3.data.paths import find_path, packaged_tasks
 from c3.errors import InputError
 from c3.integration.setting_rules import TASK_DEFAULTS, check_setting, complete
 from c3.integration.task_flags import add_task_flags
-from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags, build_parser, split_flags
+from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags, build_parser, json_mapping, split_flags
 from openrlhf.trainer.ppo_trainer_plugins import load_plugin
 from openrlhf.utils.errors import UsageError
 from openrlhf.utils.flag_values import nested
@@ -59,17 +59,25 @@ def normalize_settings(
     return values
 
 
-def resolve_args(task: Task, argv: Sequence[str] = ()) -> SimpleNamespace:
-    """The trainer's nested arguments. Placement and dtype stay None where they are to be derived."""
+def resolve_args(
+    task: Task, argv: Sequence[str] = (), run_defaults: Mapping[str, Any] | None = None
+) -> SimpleNamespace:
+    """The trainer's nested arguments. Placement and dtype stay None where they are to be derived.
+
+    `run_defaults` are those of a run that is being resumed. They replace ours and those of a shipped preset.
+    """
     plugins = [*task.plugins, *(word for name, words in split_flags(argv) if name == "plugin" for word in words)]
     flags = trainer_flags(tuple(plugins))
     given = flags.from_command_line(argv)
     for name, value in given.items():
         check_setting(name, value)
-    preset = _preset(given.get("preset") or task.settings.get("preset"), task)
+    preset_name = given.get("preset") or task.settings.get("preset")
+    preset = _preset(preset_name, task)
     # A preset lies just under the layer that names it.
     stored = task.settings | preset if "preset" in given else preset | task.settings
     chosen = ({"actor.model_name_or_path": task.model} if task.model else {}) | stored | given
+    ours = preset.keys() - task.settings.keys() - given.keys() if preset_name in _shipped_presets() else set()
+    chosen |= {name: value for name, value in (run_defaults or {}).items() if name in ours or name not in chosen}
     settings = flags.defaults() | TASK_DEFAULTS | chosen | {"plugin": plugins, "task": str(task.path)}
     try:
         return nested(complete(settings, set(chosen)))
@@ -87,6 +95,8 @@ def settings_schema() -> dict[str, Any]:
 def _value_schema(action: argparse.Action) -> dict[str, Any]:
     if action.nargs == 0:
         return {"type": "boolean"}
+    if action.type is json_mapping:
+        return {"type": ["object", "string", "null"]}
     if action.choices:
         return {"enum": list(action.choices)}
     # Some YAML readers take 1e-6 for text.
@@ -95,10 +105,14 @@ def _value_schema(action: argparse.Action) -> dict[str, Any]:
     return {"type": kinds + (["null"] if action.default is None else [])}
 
 
+def _shipped_presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(packaged_tasks()["demo"].parents[1].glob("presets/*.yaml"))}
+
+
 def _preset(name: str | None, task: Task) -> dict[str, Any]:
     if name is None:
         return {}
-    shipped = {path.stem: path for path in sorted(packaged_tasks()["demo"].parents[1].glob("presets/*.yaml"))}
+    shipped = _shipped_presets()
     path: Path | None = shipped.get(name) or find_path(name, task.path.parent)
     if path is None:
         raise InputError(f"there is no preset '{name}'; the shipped ones are {', '.join(shipped)}", field="preset")

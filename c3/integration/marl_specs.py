@@ -18,7 +18,13 @@ from c3.integration import flags
 
 __all__ = ["Task", "load_task", "task_schema"]
 
-_FILE_SETTINGS = ("c3.models_by_role", "reward.runtime_env", "data.prompt_dataset", "eval.dataset")
+_FILE_SETTINGS = (
+    "c3.models_by_role",
+    "reward.runtime_env",
+    "data.prompt_dataset",
+    "eval.dataset",
+    "data.chat_template",
+)
 
 
 @dataclass(frozen=True)

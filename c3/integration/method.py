@@ -45,14 +45,19 @@ def settle_method(args: SimpleNamespace, team: Team) -> Method:
     replay = algorithm == "c3" and not args.c3.no_replay
     fanout = resolve_fanout(args.c3.fanout, roles=len(team.roles), budget=budget, replay=replay)
     rows = dict(zip(team.names, rows_by_depth(fanout), strict=True))
+    templates = {role.name: role.chat.template if role.chat else None for role in team.roles}
     if args.c3.policy_sharing == "per_role":
         if args.train.async_enable:
             raise InputError("async training needs a shared policy", field="c3.policy_sharing")
-        policies = {role: PolicySpec(model, rows[role]) for role, model in _models_by_role(args, team).items()}
+        policies = {
+            role: PolicySpec(model, rows[role], templates[role]) for role, model in _models_by_role(args, team).items()
+        }
     elif args.c3.models_by_role or args.c3.model_pattern:
         raise InputError("models by role need per_role", field="c3.policy_sharing")
     else:
-        policies = {SHARED_POLICY: PolicySpec(_model(args.actor.model_name_or_path), sum(rows.values()))}
+        template, *others = set(templates.values())
+        model = _model(args.actor.model_name_or_path)
+        policies = {SHARED_POLICY: PolicySpec(model, sum(rows.values()), None if others else template)}
     routes = {role: role if args.c3.policy_sharing == "per_role" else SHARED_POLICY for role in team.names}
     updates = _settle_critic(args, algorithm, next(iter(policies.values())).model, sum(rows.values()))
     return Method(algorithm, fanout, policies, routes, updates)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from c3.credit.ledger import ledger_entry
-from c3.errors import InputError
 from c3.evaluation.rollout_metrics import rollout_metrics
 from c3.evaluation.suites import evaluate
 from c3.integration.marl_specs import Task
 from c3.integration.method import TEAM_ALGORITHMS, Method
 from c3.integration.scoring import ErrorWatch
 from c3.integration.task_datasets import TaskData
-from c3.mas.prompts import question_fits
 from c3.mas.rollout import grow_trees
 from c3.mas.sampler import Sampling, TokenSampler
 from c3.mas.team import Team
@@ -40,27 +39,7 @@ class TaskPlugin(TrainerPlugin):
         rollout, corrects = args.rollout, args.algo.advantage.is_correction_level != "off"
         self.sampling = Sampling(rollout.max_new_tokens, rollout.temperature, rollout.top_p, rollout.top_k, corrects)
         self.errors = ErrorWatch(args.reward.max_error_rate)
-
-    def drop_overlong_prompts(self, tokenizer: Any) -> list[str]:
-        """A prompt is never cut. It is left out, with a warning, or refused."""
-        sampler = TokenSampler(tokenizer, {}, self.args.data.max_len)
-        sets = [*self.data.train.items(), *self.data.eval.items()]
-        unfit = [
-            [q for q in questions if not question_fits(q, self.team, sampler, self.sampling)] for _, questions in sets
-        ]
-        problem = f"no room for a response within data.max_len ({self.args.data.max_len})"
-        warnings = [
-            f"{len(long)} of {len(questions)} prompts of '{name}' leave {problem}, first {long[0].id}"
-            for (name, questions), long in zip(sets, unfit, strict=True)
-            if long
-        ]
-        if warnings and self.args.data.overlong_prompts == "error":
-            raise InputError(warnings[0], file=self.task.path, field="data.max_len")
-        dropped = {id(question) for long in unfit for question in long}
-        had_prompts, self.data = bool(self.data.train), self.data.filtered(lambda question: id(question) not in dropped)
-        if had_prompts and not self.data.train:
-            raise InputError(f"every train prompt leaves {problem}", file=self.task.path, field="data.max_len")
-        return [f"{warning}; they are left out" for warning in warnings]
+        self._has_clipped = False
 
     def start(self, trainer: PluginTrainer) -> None:
         from c3.integration.team_credit import TeamCredit
@@ -79,7 +58,7 @@ class TaskPlugin(TrainerPlugin):
         from c3.integration.experiences import tree_group
 
         trees = grow_trees(prompts, self.team, self.method.fanout, self.sampler, self.scorer, self.sampling, seed)
-        self.errors.add(verdict for tree in trees for verdict in tree.verdicts)
+        self.errors.add((verdict for tree in trees for verdict in tree.verdicts), math.prod(self.method.fanout))
         return [tree_group(tree, self.method.policy_of_role) for tree in trees]
 
     def rewards(self, batch: Batch) -> None:
@@ -91,7 +70,7 @@ class TaskPlugin(TrainerPlugin):
                         row.rewards.fill_(reward)
 
     def advantages(self, batch: Batch) -> None:
-        from c3.integration.experiences import copy_credits_to_tokens, outcome, single_agent_credits
+        from c3.integration.experiences import copy_credits_to_tokens, leaf_rewards, outcome, single_agent_credits
 
         learners = self.trainer.learners
         if self.method.algorithm in TEAM_ALGORITHMS:
@@ -99,12 +78,31 @@ class TaskPlugin(TrainerPlugin):
             credits, critic_metrics = self.team_credit.assign(outcomes, batch.step)
             copy_credits_to_tokens(batch.groups, credits)
             batch.metrics |= critic_metrics
+            self._report_clipping(batch, map(leaf_rewards, batch.groups))
         else:
             (learner,) = learners.values()
             credits = single_agent_credits(batch.groups, self.method.algorithm, learner)
+            self._report_clipping(batch, credits)
+        masking = {role.name for role in self.team.roles if role.mask_truncated}
         for group, own in zip(batch.groups, credits, strict=True):
-            for node, credit in zip(group.source.nodes, own, strict=True):
+            for row, node, credit in zip(group.rows, group.source.nodes, own, strict=True):
                 node.credit = credit
+                if node.truncated and node.role in masking:
+                    node.credit = row.advantages = None
+
+    def _report_clipping(self, batch: Batch, groups: Iterable[Sequence[float | None]]) -> None:
+        """Takes what the estimator clips: a team's rewards, or one agent's after their baseline is subtracted."""
+        low, high = self.args.reward.clip_range
+        rewards = [reward for group in groups for reward in group if reward is not None]
+        if clipped := [reward for reward in rewards if reward < low or reward > high]:
+            batch.metrics["reward_clipped_rate"] = len(clipped) / len(rewards)
+            if not self._has_clipped:
+                self.trainer.terminal.warn(
+                    f"step {batch.step}: {len(clipped)} of {len(rewards)} rewards, such as {clipped[0]:.4g}, are "
+                    f"clipped to reward.clip_range ({low:g} to {high:g}), where they all count alike. "
+                    "Widen the range or scale the reward."
+                )
+            self._has_clipped = True
 
     def evaluate(self, step: int) -> dict[str, float]:
         if not self.data.eval or (step == 0 and not self.args.eval.at_start):

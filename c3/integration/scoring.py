@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from c3.data.question import Question
 from c3.errors import InputError
 from c3.rewards.scorer import Scorer, ScoreRequest
 from c3.verifiers.base import Verdict, VerifierSpec
-from openrlhf.trainer.cluster import cluster_nodes
+from openrlhf.trainer.cluster import cluster_nodes, has_cluster
 from openrlhf.utils.errors import StopTraining
 
 _MOST_WORKERS = 32
@@ -42,6 +43,21 @@ def cluster_scorer(args: SimpleNamespace, verifiers: Sequence[VerifierSpec]) -> 
     return scorer
 
 
+def rehearse_scoring(args: SimpleNamespace, questions: Iterable[Question], verifiers: Sequence[VerifierSpec]) -> None:
+    """For a dry run: that the servers or verifiers can judge, where the real run would use this very machine."""
+    from c3.rewards.pool import VerifierPool
+
+    if args.plan_for:
+        return
+    if remote := remote_scorer(args, questions):
+        remote.close()
+    elif has_cluster():
+        cluster_scorer(args, verifiers).close()
+    elif verifiers and not args.reward.runtime_env:
+        with VerifierPool(1) as pool:
+            pool.preflight(verifiers)
+
+
 def verifier_runtime_env(args: SimpleNamespace) -> dict[str, object] | None:
     if not args.reward.runtime_env:
         return None
@@ -56,20 +72,24 @@ def verifier_runtime_env(args: SimpleNamespace) -> dict[str, object] | None:
 
 
 class ErrorWatch:
-    """Looks at each new lot of verdicts, with enough earlier ones that one error in a small lot stops nothing."""
+    """Looks at each new lot of verdicts, with enough earlier ones that errors in a small lot stop nothing."""
 
     def __init__(self, max_rate: float) -> None:
         self.max_rate = max_rate
-        self._recent: deque[Verdict] = deque(maxlen=_SMALLEST_WINDOW)
+        self._recent: deque[tuple[int, Verdict]] = deque(maxlen=_SMALLEST_WINDOW)
+        self._numbers = itertools.count()
 
-    def add(self, verdicts: Iterable[Verdict]) -> None:
-        fresh = list(verdicts)
+    def add(self, verdicts: Iterable[Verdict], per_prompt: int = 1) -> None:
+        """The verdicts of one prompt are neighbours."""
+        fresh = [(next(self._numbers) // per_prompt, verdict) for verdict in verdicts]
         self._recent.extend(fresh)
         seen = max(fresh, list(self._recent), key=len)
-        causes = Counter(verdict.detail for verdict in seen if verdict.status == "error")
-        all_failed = bool(fresh) and all(verdict.status == "error" for verdict in fresh) and self.max_rate < 1
-        if all_failed or causes.total() > self.max_rate * len(seen):
+        errors = [(number, verdict) for number, verdict in seen if verdict.status == "error"]
+        # One bad prompt may be all that a small draw holds. It shows nothing about the verifier.
+        is_one_prompt = len({number for number, _ in errors}) == 1 and self.max_rate > 0
+        if len(errors) > self.max_rate * len(seen) and not is_one_prompt:
+            ((cause, _),) = Counter(verdict.detail for _, verdict in errors).most_common(1)
             raise StopTraining(
-                f"the verifier failed on {causes.total()} of the last {len(seen)} responses "
-                f"(reward.max_error_rate is {self.max_rate:g}). The commonest cause: {causes.most_common(1)[0][0]}"
+                f"the verifier failed on {len(errors)} of the last {len(seen)} responses "
+                f"(reward.max_error_rate is {self.max_rate:g}). The commonest cause: {cause}"
             )

@@ -44,6 +44,9 @@ TASK_DEFAULTS: dict[str, Any] = {
     "vllm.enable_prefix_caching": True,
 }
 
+FULL_TRAINING_RATE, LORA_RATE = 1e-6, 1e-5
+"""Upstream's default for `actor.adam.lr`, and ours under LoRA, which learns best at about ten times the rate."""
+
 _NO_TASK = "it works only without --task"
 _REFUSED = {
     "data.input_key": "name the column under environment.columns",
@@ -89,6 +92,8 @@ def check_setting(name: str, value: Any) -> None:
         raise FlagError(name, f"a task does not take this setting: {_REFUSED[name]}")
     if name == "data.apply_chat_template" and not value:
         raise FlagError(name, "a task always uses the model's chat template, if it has one")
+    if name == "rollout.stop" and "" in (value or ()):
+        raise FlagError(name, "a stop string cannot be empty")
     for patterns, holds, expected in _RANGES:
         applies = isinstance(value, int | float) and any(fnmatchcase(name, pattern) for pattern in patterns.split())
         if applies and not holds(value):
@@ -111,6 +116,8 @@ def complete(settings: dict[str, Any], chosen: Set[str]) -> dict[str, Any]:
         settings["rollout.batch_size"] = settings["rollout.vllm_generate_batch_size"]
     if settings["ds.lora.target_modules"] == ["all-linear"]:
         settings["ds.lora.target_modules"] = "all-linear"
+    if settings["ds.lora.rank"] and "actor.adam.lr" not in chosen:
+        settings["actor.adam.lr"] = LORA_RATE
     if settings["train.enable_ema"] and settings["ds.lora.rank"]:
         raise FlagError("train.enable_ema", "upstream's moving average does not work with LoRA")
     if settings["ds.packing_samples"] or settings["ds.ring_attn_size"] > 1:

@@ -5,11 +5,21 @@ from __future__ import annotations
 from argparse import ArgumentParser
 from typing import Any
 
+from openrlhf.cli.train_ppo_ray_tooling import json_mapping
+
 
 def add_task_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("tasks").add_argument
     add("--task", "--c3_task", help="a task file, or the name of a packaged task such as demo")
     add("--data.overlong_prompts", choices=["drop", "error"], default="drop", help="prompts with no room to respond")
+    add("--data.chat_template", "--chat_template", help="a file with the chat template to use instead of the model's")
+    add(
+        "--data.chat_template_kwargs", "--chat_template_kwargs", type=json_mapping, help="the chat template's arguments"
+    )
+    add("--rollout.stop", "--stop", nargs="+", help="strings that end a response, and stay in it")
+    add(
+        "--algo.mask_truncated", "--mask_truncated", action="store_true", help="leave cut-off responses out of the loss"
+    )
     add("--reward.workers", type=int, help="verifier processes (default: the cluster's cores, at most 32)")
     add("--reward.runtime_env", help="a YAML or JSON file with a Ray runtime environment for the verifiers")
     add("--reward.max_error_rate", type=float, default=0.25, help="save and stop beyond this share of error verdicts")

@@ -5,21 +5,24 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from c3.errors import InputError
 from c3.integration.flags import resolve_args
+from c3.integration.idle_settings import mode_warnings, placement_warnings
 from c3.integration.marl_specs import Task, load_task
 from c3.integration.method import settle_method
 from c3.integration.plugin import TaskPlugin
-from c3.integration.scoring import cluster_scorer, remote_scorer, verifier_runtime_env
+from c3.integration.prompt_lengths import fit_prompts
+from c3.integration.recorded_settings import BEFORE_THE_SETTING, default_settings, defaults_of_run, kept_defaults
+from c3.integration.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
 from c3.integration.task_datasets import load_task_data
 from c3.mas.team import load_team
 from openrlhf.trainer.batch_feed import planned_steps
-from openrlhf.trainer.job import Job
+from openrlhf.trainer.job import FittedPrompts, Job
 from openrlhf.trainer.ppo_trainer_plugins import load_plugin
+from openrlhf.trainer.resume import started_run
 from openrlhf.trainer.trackers import check_trackers
 from openrlhf.utils.flag_values import flat
 from openrlhf.utils.run_folder import locate_run
@@ -30,8 +33,12 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
     """Every key of the task and every row of its data is checked here."""
     task = load_task(task_name)
     args = resolve_args(task, argv)
-    config = flat(args)
-    team = load_team(task)
+    run_dir = locate_run(args.run_dir, args.run_id, task.name)
+    todays = flat(args)
+    if saved := started_run(run_dir):
+        args = resolve_args(task, argv, defaults_of_run(saved, args.plugin))
+    config, defaults = flat(args), default_settings(args.plugin)
+    team = load_team(task).under(args)
     try:
         method = settle_method(args, team)
     except InputError as error:
@@ -42,7 +49,10 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
     data = load_task_data(
         task, prompt_dataset=args.data.prompt_dataset, eval_dataset=args.eval.dataset, download=not args.dry_run
     )
-    data.warnings.extend(method.warnings())
+    # What a resumed run inherits was not asked for, so it is never reported as idle.
+    data.warnings.extend(
+        method.warnings() + mode_warnings(todays, defaults, args, method) + kept_defaults(todays, config)
+    )
     plugin = TaskPlugin(task, args, team, method, data)
     models = {name: spec.model for name, spec in method.policies.items()}
     if args.critic.model_name_or_path:
@@ -58,31 +68,33 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
             models=models,
             data_files=data.files,
             hardware=hardware,
+            other_files=[role.chat.file for role in team.roles if role.chat and role.chat.file],
         )
 
-    def prepare(tokenizer: Any) -> list[str]:
-        warnings = data.warnings + plugin.drop_overlong_prompts(tokenizer)
-        questions = (question for rows in (*data.train.values(), *data.eval.values()) for question in rows)
-        plugin.scorer = remote_scorer(args, questions) or cluster_scorer(args, data.verifiers)
-        return warnings
+    def fit(tokenizer: Any, context: int | None) -> FittedPrompts:
+        plugin.data, fitted = fit_prompts(plugin.data, team, args, tokenizer, context)
+        return fitted
 
-    run_dir = locate_run(args.run_dir, args.run_id, task.name)
+    def prepare() -> list[str]:
+        questions = (question for rows in (*data.train.values(), *data.eval.values()) for question in rows)
+        if args.dry_run:
+            rehearse_scoring(args, questions, data.verifiers)
+        else:
+            plugin.scorer = remote_scorer(args, questions) or cluster_scorer(args, data.verifiers)
+        return data.warnings + placement_warnings(todays, defaults, args)
+
     plugins = [plugin, *map(load_plugin, args.plugin)]
-    return Job(args, run_dir, plugins, method.policies, method.text_critic_updates, describe, prepare)
+    updates, unrecorded = method.text_critic_updates, defaults | BEFORE_THE_SETTING
+    return Job(args, run_dir, plugins, method.policies, updates, describe, fit, prepare, unrecorded)
 
 
 def plan_lines(job: Job) -> list[str]:
-    """What the run would do. Prompt lengths are checked if the tokenizer is on disk."""
+    """What the run would do, after every check that its start would make."""
+    from openrlhf.trainer.dry_run import rehearse
+
     plugin, args = job.plugins[0], job.args
     assert isinstance(plugin, TaskPlugin)
-    model = next(iter(job.policies.values())).model
-    warnings = list(plugin.data.warnings)
-    if _is_on_disk(model):
-        from openrlhf.trainer.launch import load_tokenizer
-
-        warnings += plugin.drop_overlong_prompts(load_tokenizer(job))
-    else:
-        warnings.append(f"prompt lengths were not checked: '{model}' is not on disk")
+    rehearsal = rehearse(job)
     data, method = plugin.data, plugin.method
     steps = planned_steps(args, len(job.prompts(0))) if data.train else args.max_steps or "unknown"
     plan = {
@@ -97,7 +109,8 @@ def plan_lines(job: Job) -> list[str]:
         "Run folder": job.run_dir,
     }
     lines = [f"{label:<12} {value}" for label, value in plan.items()]
-    return lines + [f"not checked: {line}" for line in data.skipped] + [f"warning: {line}" for line in warnings]
+    unchecked = [f"not checked: {line}" for line in (*data.skipped, *rehearsal.unchecked)]
+    return [*lines, *rehearsal.lines, *unchecked, *(f"warning: {line}" for line in rehearsal.warnings)]
 
 
 def adopt_reward_file(task: Task, args: SimpleNamespace) -> Task:
@@ -111,13 +124,3 @@ def adopt_reward_file(task: Task, args: SimpleNamespace) -> Task:
         for key in ("train_datasets", "eval_suites")
     }
     return replace(task, environment=environment.model_copy(update={"verifier": reward_file, **sets}))
-
-
-def _is_on_disk(model: str) -> bool:
-    from huggingface_hub import try_to_load_from_cache
-    from huggingface_hub.errors import HFValidationError
-
-    try:
-        return Path(model).is_dir() or isinstance(try_to_load_from_cache(model, "tokenizer_config.json"), str)
-    except HFValidationError:
-        raise InputError(f"'{model}' is neither a folder nor a Hub id", field="model") from None

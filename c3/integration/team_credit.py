@@ -126,7 +126,7 @@ class TeamCredit:
         assert self.critic is not None
         trees = [outcome.tree for outcome in outcomes]
         batches = [self.critic.tokenizer([text(tree, node) for node in tree.nodes], verbose=False) for tree in trees]
-        texts = [[ids[-max_len:] for ids in batch["input_ids"]] for batch in batches]
+        texts = [[ids[-min(max_len, self.critic.max_len) :] for ids in batch["input_ids"]] for batch in batches]
         outputs = self.critic.values([ids for tree in texts for ids in tree])
         for node, output in zip((node for tree in trees for node in tree.nodes), outputs, strict=True):
             node.value = read(output)

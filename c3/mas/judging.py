@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from statistics import fmean
 
-from c3.verifiers.base import Verdict
+from c3.verifiers.base import FILTER_SCORE, Verdict
 
 
 def episode_verdict(answers: Mapping[str, Verdict], reward_mode: str | None) -> Verdict:
@@ -25,4 +25,7 @@ def episode_verdict(answers: Mapping[str, Verdict], reward_mode: str | None) -> 
     # The last answer on the deciding side lends its details, so that metrics which read `info` still work.
     deciding = (correct if won else wrong)[-1]
     info = {**deciding.info, "answers": rewards} if len(answers) > 1 else deciding.info
+    if any(FILTER_SCORE in verdict.info for verdict in answers.values()):
+        mean = fmean(verdict.score or 0.0 for verdict in answers.values())
+        info = {**info, FILTER_SCORE: reward if reward_mode == "vote_binary" else mean}
     return Verdict(reward, deciding.status, deciding.detail, info)

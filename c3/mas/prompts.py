@@ -31,10 +31,15 @@ def role_messages(role: Role, question: Question, outputs: Mapping[str, str]) ->
     return [{"role": "system", "content": role.prompt.fill(values)}, {"role": "user", "content": user}]
 
 
+def role_prompt(role: Role, question: Question, outputs: Mapping[str, str], sampler: Sampler) -> Prompt:
+    messages = role_messages(role, question, outputs)
+    return sampler.prompt(messages, role.chat) if role.chat else sampler.prompt(messages)
+
+
 def question_fits(question: Question, team: Team, sampler: Sampler, sampling: Sampling) -> bool:
     """Whether every role's prompt, before teammates add to it, leaves room for a full response."""
     needed = sampling.max_new_tokens or 1
-    return all(sampler.prompt(role_messages(role, question, {})).room >= needed for role in team.roles)
+    return all(role_prompt(role, question, {}, sampler).room >= needed for role in team.roles)
 
 
 def pose(role: Role, question: Question, outputs: Mapping[str, str], sampler: Sampler, sampling: Sampling) -> Posed:
@@ -46,7 +51,7 @@ def pose(role: Role, question: Question, outputs: Mapping[str, str], sampler: Sa
 
     def keeping(characters: int) -> Posed:
         kept = {name: text[max(len(text) - characters, 0) :] for name, text in outputs.items()}
-        return Posed(sampler.prompt(role_messages(role, question, kept)), _context(role, kept), characters < longest)
+        return Posed(role_prompt(role, question, kept, sampler), _context(role, kept), characters < longest)
 
     longest = max((len(outputs[name]) for name in role.ancestors), default=0)
     whole = keeping(longest)

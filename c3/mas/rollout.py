@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from c3.data.question import Question
 from c3.errors import InputError
@@ -110,7 +110,8 @@ class _Forest:
         siblings = [node for node in tree.nodes if node.parent == parent_id]
         self.turns.append(_OpenTurn(index, siblings, posed))
         seed = derive_seed(self.seeds[index], parent_id)
-        return Turn(len(self.turns) - 1, role.name, posed.prompt, len(siblings), self.sampling, seed)
+        sampling = replace(self.sampling, stop=role.stop) if role.stop else self.sampling
+        return Turn(len(self.turns) - 1, role.name, posed.prompt, len(siblings), sampling, seed)
 
     def write(self, samples: Sequence[Sample]) -> tuple[list[Turn], dict[tuple[int, int], ScoreRequest]]:
         """Fill in nodes. Gives the turns that can now start, and the answers to score by tree and node."""

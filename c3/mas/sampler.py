@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from jinja2 import TemplateError
+from jinja2 import TemplateError, TemplateSyntaxError
 
 from c3.errors import InputError
+from c3.mas.chat import Chat
 from c3.verifiers.base import Message
-from openrlhf.engine.protocol import Engine, Request
+from openrlhf.engine.protocol import Completion, Engine, Request
+from openrlhf.engine.stop_strings import through_first_stop
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Sampling:
     top_p: float = 1.0
     top_k: int = -1
     log_probs: bool = False
+    stop: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Prompt:
     ids: list[int]
     room: int
     """The tokens left for a response."""
+    chat: Chat | None = None
+    """For a sampler that applies the template only when it samples."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class Sample:
 
 
 class Sampler(Protocol):
-    def prompt(self, messages: list[Message]) -> Prompt: ...
+    def prompt(self, messages: list[Message], chat: Chat | None = None) -> Prompt: ...
 
     def submit(self, turns: Sequence[Turn]) -> None: ...
 
@@ -74,15 +79,18 @@ class TokenSampler:
         self.max_len = max_len
         self._rotation = deque({id(engine): engine for engine in engines.values()}.values())
         self._awaited: Counter[int] = Counter()
+        self._stops: dict[int, tuple[str, ...]] = {}
 
-    def prompt(self, messages: list[Message]) -> Prompt:
-        templated = bool(self.tokenizer.chat_template)
-        text = self._chat(messages) if templated else "\n\n".join(message["content"] for message in messages)
+    def prompt(self, messages: list[Message], chat: Chat | None = None) -> Prompt:
+        chat = chat or Chat()
+        templated = bool(chat.template or self.tokenizer.chat_template)
+        text = self._chat(messages, chat) if templated else "\n\n".join(message["content"] for message in messages)
         # A chat template writes its own start token. `verbose` would warn of lengths that callers handle.
         ids = self.tokenizer(text, add_special_tokens=not templated, verbose=False)["input_ids"]
         return Prompt(messages, text, ids, self.max_len - len(ids))
 
     def submit(self, turns: Sequence[Turn]) -> None:
+        self._stops.update((turn.id, turn.sampling.stop) for turn in turns)
         for engine in self._rotation:
             requests = [_request(turn) for turn in turns if self.engines[turn.role] is engine]
             if requests:
@@ -100,7 +108,7 @@ class TokenSampler:
                     Sample(
                         turn_id=completion.request_id,
                         index=completion.index,
-                        text=self.tokenizer.decode(completion.token_ids, skip_special_tokens=True),
+                        text=self._text(completion),
                         truncated=completion.truncated,
                         tokens=len(completion.token_ids),
                         token_ids=completion.token_ids,
@@ -110,15 +118,22 @@ class TokenSampler:
                 ]
         return []
 
-    def _chat(self, messages: list[Message]) -> str:
+    def _text(self, completion: Completion) -> str:
+        text = self.tokenizer.decode(completion.token_ids, skip_special_tokens=True)
+        return through_first_stop(text, self._stops[completion.request_id])
+
+    def _chat(self, messages: list[Message], chat: Chat) -> str:
+        options = {**chat.kwargs, "chat_template": chat.template, "tokenize": False, "add_generation_prompt": True}
         try:
-            return str(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+            return str(self.tokenizer.apply_chat_template(messages, **options))
+        except TemplateSyntaxError as error:
+            raise InputError(f"line {error.lineno} of the chat template: {error}", file=chat.file) from error
         except TemplateError as error:
             if [message["role"] for message in messages[:2]] != ["system", "user"]:
-                raise InputError(f"the model's chat template refuses a prompt: {error}") from error
+                raise InputError(f"the model's chat template refuses a prompt: {error}", file=chat.file) from error
         # Some templates, such as Gemma's, have no system role.
         system, user, *rest = messages
-        return self._chat([{"role": "user", "content": f"{system['content']}\n\n{user['content']}"}, *rest])
+        return self._chat([{"role": "user", "content": f"{system['content']}\n\n{user['content']}"}, *rest], chat)
 
 
 def _request(turn: Turn) -> Request:
@@ -133,4 +148,5 @@ def _request(turn: Turn) -> Request:
         top_k=sampling.top_k,
         seed=turn.seed,
         log_probs=sampling.log_probs,
+        stop=sampling.stop,
     )

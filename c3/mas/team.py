@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, StringConstraints, ValidationError, field_validator
 
 from c3.data.documents import read_document
 from c3.errors import InputError, nearest
+from c3.mas.chat import Chat, load_chat
 from c3.mas.cleaning import clean_math
 from c3.mas.template import Template, parse_template
 
@@ -29,6 +31,10 @@ class Role:
     with_answer: bool = False
     ancestors: tuple[str, ...] = ()
     """The roles whose outputs it sees, in speaking order."""
+    chat: Chat | None = None
+    stop: tuple[str, ...] | None = None
+    mask_truncated: bool | None = None
+    """These three are None where the role leaves them to the task."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,23 @@ class Team:
     def clean(self, text: str) -> str:
         """A message as teammates and the verifier read it."""
         return clean_math(text, self.names) if self.cleans_math else text
+
+    def under(self, args: SimpleNamespace) -> Team:
+        """With the task's settings for whatever its roles leave open."""
+        try:
+            chat = load_chat(args.data.chat_template, args.data.chat_template_kwargs, Path(args.task).parent)
+        except InputError as error:
+            raise error.at(args.task) from None
+        roles = (
+            replace(
+                role,
+                chat=role.chat.over(chat) if role.chat else chat,
+                stop=tuple((args.rollout.stop or ()) if role.stop is None else role.stop) or None,
+                mask_truncated=args.algo.mask_truncated if role.mask_truncated is None else role.mask_truncated,
+            )
+            for role in self.roles
+        )
+        return replace(self, roles=tuple(roles))
 
 
 def load_team(task: Task) -> Team:
@@ -95,7 +118,10 @@ def load_roles(path: str | Path) -> tuple[Role, ...]:
         ancestors = tuple(other for other in roles if other in seen)
         placeholders = ["question", "context", *ancestors, *(f"{other}_output" for other in ancestors)]
         try:
-            roles[name] = Role(name, parse_template(entry.prompt, placeholders), entry.with_answer, ancestors)
+            prompt = parse_template(entry.prompt, placeholders)
+            chat = load_chat(entry.chat_template, entry.chat_template_kwargs, Path(path).absolute().parent)
+            stop = None if entry.stop is None else tuple(entry.stop)
+            roles[name] = Role(name, prompt, entry.with_answer, ancestors, chat, stop, entry.mask_truncated)
         except InputError as error:
             raise error.at(path, rows[name]) from None
     return tuple(roles.values())
@@ -106,6 +132,15 @@ class _Entry(BaseModel, str_strip_whitespace=True):
     prompt: str = Field(min_length=1)
     with_answer: bool = False
     depends_on: list[str] = []
+    chat_template: str | None = None
+    chat_template_kwargs: dict[str, object] | None = None
+    stop: list[Annotated[str, StringConstraints(strip_whitespace=False, min_length=1)]] | None = None
+    mask_truncated: bool | None = None
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _one_or_more(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
 
     @field_validator("role")
     @classmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from c3.integration.flags import resolve_args
 from c3.integration.marl_specs import load_task
+from c3.integration.recorded_settings import BEFORE_THE_SETTING
 from c3.integration.task_job import build_job
 from c3.reproduce.saved_task import changed_documents, restore_task, task_folder, without_credentials
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
@@ -18,7 +20,7 @@ from openrlhf.utils.redaction import REDACTED
 from openrlhf.utils.run_metadata import differences
 
 _PLACES = ("task", "run_dir", "run_id", "eval.dump_path")
-_KNOWN_ONLY_IN_TRAINING = ("nodes", "placement.*")
+_KNOWN_ONLY_IN_TRAINING = ("nodes", "placement.*", "memory_plan.*")
 
 
 def replay_flags(saved: Mapping[str, Any], run_dir: Path, overrides: Sequence[str] = ()) -> list[str]:
@@ -34,14 +36,16 @@ def replay_flags(saved: Mapping[str, Any], run_dir: Path, overrides: Sequence[st
     if saved["config"].get("eval.dump_path"):
         flags += ["--eval.dump_path", str(run_dir / "eval")]
     now = public_config(resolve_args(load_task(task), [*flags, *overrides]))
-    return [*flags, *_drifted_settings(saved["config"], now), *overrides]
+    return [*flags, *_drifted_settings(BEFORE_THE_SETTING | saved["config"], now), *overrides]
 
 
 def list_differences(saved: Mapping[str, Any], overrides: Sequence[str] = ()) -> list[str]:
     """How a run with `replay_flags` would differ from the saved one. It reads all the data."""
     with tempfile.TemporaryDirectory() as scratch:
         flags = replay_flags(saved, Path(scratch), overrides)
-        now = build_job(flags[flags.index("--task") + 1], flags).describe({})
+        job = build_job(flags[flags.index("--task") + 1], flags)
+        now = job.describe({})
+    saved = {**saved, "config": json.loads(json.dumps(job.unrecorded)) | saved["config"]}
     now["code"]["task_repository"] = foreign_repository(task_folder(saved))
     sections = ("code", "packages", "data", "models", "config", "hardware")
     return differences(saved, now, sections, ignore=_PLACES + _KNOWN_ONLY_IN_TRAINING)
@@ -51,7 +55,10 @@ def _drifted_settings(recorded: Mapping[str, Any], now: Mapping[str, Any]) -> li
     """Flags that put back what a changed default or preset would alter."""
     flags = []
     for name, value in recorded.items():
-        words = [str(word) for word in (value if isinstance(value, list) else [value])]
+        words = [
+            json.dumps(word) if isinstance(word, dict) else str(word)
+            for word in (value if isinstance(value, list) else [value])
+        ]
         can_be_given = value is not None and name in now and name not in _PLACES and REDACTED not in "".join(words)
         # A path that led nowhere any more has been found again elsewhere, and must not be put back.
         if can_be_given and now[name] != value and not any(word.startswith("/") for word in words):

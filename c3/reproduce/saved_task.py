@@ -15,7 +15,9 @@ from c3.data.paths import find_path
 from openrlhf.utils.redaction import REDACTED, secret_values
 from openrlhf.utils.run_documents import redacted_copy
 
-_NAMES_A_PATH = re.compile(r"(path|model|pretrain|preset|runtime_env|by_role(_json)?|data(sets?)?|eval_suites)$")
+_NAMES_A_PATH = re.compile(
+    r"(path|model|pretrain|preset|chat_template|runtime_env|by_role(_json)?|data(sets?)?|eval_suites)$"
+)
 
 
 def changed_documents(saved: Mapping[str, Any]) -> list[str]:

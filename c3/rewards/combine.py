@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from c3.verifiers.base import Verdict, VerifierSpec
+from c3.verifiers.base import FILTER_SCORE, Verdict, VerifierSpec
 from c3.verifiers.registry import reward_label
 
 
@@ -26,6 +26,8 @@ def combine(specs: Sequence[VerifierSpec], verdicts: Sequence[Verdict]) -> Verdi
     if len(specs) == 1:
         return verdicts[0] if specs[0].weight == 1 else replace(verdicts[0], reward=total)
     parts = list(zip(specs, verdicts, strict=True))
+    if FILTER_SCORE in info:
+        info[FILTER_SCORE] = sum(spec.weight * (part.score or 0.0) for spec, part in parts)
     failed = [part.status for spec, part in parts if spec.weight > 0 and part.status != "correct"]
     detail = "; ".join(f"{reward_label(spec)}: {part.detail}" for spec, part in parts if part.detail)
     return Verdict(total, failed[0] if failed else "correct", detail, {**info, "rewards": rewards})

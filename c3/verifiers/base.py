@@ -11,6 +11,8 @@ from typing import Any, ClassVar, Literal
 Row = Mapping[str, Any]
 Message = dict[str, str]
 Status = Literal["correct", "incorrect", "malformed", "timeout", "error"]
+FILTER_SCORE = "filter_score"
+"""The key in a verdict's `info` of what dynamic filtering reads, where that is not the reward."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Verdict:
     def __post_init__(self) -> None:
         if (self.reward is None) != (self.status == "error"):
             raise ValueError(f"a verdict of status {self.status!r} cannot have the reward {self.reward!r}")
+
+    @property
+    def score(self) -> float | None:
+        """What dynamic filtering reads."""
+        return None if self.reward is None else self.info.get(FILTER_SCORE, self.reward)
 
     @classmethod
     def error(cls, detail: str) -> Verdict:

@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from c3.errors import InputError, ProviderError, nearest
-from c3.verifiers.base import Row, Verdict, Verifier, VerifierSpec
+from c3.verifiers.base import FILTER_SCORE, Row, Verdict, Verifier, VerifierSpec
 
 ENTRY_POINT_GROUP = "c3.verifiers"
 LABEL_COLUMNS = ("label", "answer", "golden", "target", "ground_truth")
@@ -161,7 +161,8 @@ def upstream_verdict(result: Any) -> Verdict:
     score = reward if result.get("scores") is None else _number(result["scores"])
     logs = {str(key): _scalar(value) for key, value in dict(result.get("extra_logs") or {}).items()}
     logs = {key: value for key, value in logs.items() if isinstance(value, int | float) and math.isfinite(value)}
-    return Verdict(reward, "correct" if score >= 1 else "incorrect", info={"extra_logs": logs} if logs else {})
+    info = ({"extra_logs": logs} if logs else {}) | ({} if score == reward else {FILTER_SCORE: score})
+    return Verdict(reward, "correct" if score >= 1 else "incorrect", info=info)
 
 
 def _verdict(result: Any) -> Verdict:

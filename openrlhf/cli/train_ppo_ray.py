@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from c3.errors import C3Error, InputError
+from c3.errors import C3Error, InputError, full_disk_message
 from c3.integration.flags import trainer_flags
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
 from openrlhf.utils.errors import RunError, UsageError
@@ -33,6 +33,11 @@ def main(argv: Sequence[str]) -> int:
     except (C3Error, UsageError, RunMetadataError, RunError) as error:
         print(f"error: {redact_text(str(error), secrets)}", file=sys.stderr)
         return 2 if isinstance(error, InputError | UsageError | RunMetadataError) else 1
+    except OSError as error:
+        if (message := full_disk_message(error)) is None:
+            raise
+        print(f"error: {message}", file=sys.stderr)
+        return 1
 
 
 def _run_task(task: str, argv: Sequence[str], secrets: list[str]) -> int:

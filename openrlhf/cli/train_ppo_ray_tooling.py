@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import difflib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -20,6 +21,7 @@ SAVINGS = {
     "shared_process": "give the transformers engine a process of its own",
     "allocator": "leave the memory allocator as it is",
 }
+_A_MAPPING = 'a mapping such as {"enable_thinking": false}'
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -28,6 +30,13 @@ class FlagError(UsageError):
         super().__init__(f"--{flag}: {problem}")
         self.flag = flag
         self.problem = problem
+
+
+def json_mapping(text: str) -> dict[str, Any]:
+    """The type of a flag that takes a mapping: JSON on a command line, and a plain mapping in a file."""
+    if not isinstance(mapping := json.loads(text), dict):
+        raise ValueError(text)
+    return mapping
 
 
 class _Parser(argparse.ArgumentParser):
@@ -112,11 +121,19 @@ class Flags:
     def from_mapping(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Keys may be nested or dotted. Two keys may not give one setting different values."""
         given: dict[str, Any] = {}
-        for name, value in _leaves(settings):
+        for name, value in self._leaves(settings):
             for flag, typed in self._read(name, value).items():
                 if given.setdefault(flag, typed) != typed:
                     raise FlagError(name, f"{flag} is set twice, to {given[flag]!r} and to {typed!r}")
         return given
+
+    def _leaves(self, settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+        for key, value in settings.items():
+            name = f"{prefix}{key}"
+            if isinstance(value, Mapping) and not (name in self.actions and self.actions[name].type is json_mapping):
+                yield from self._leaves(value, f"{name}.")
+            else:
+                yield name, value
 
     def _read(self, name: str, value: Any) -> dict[str, Any]:
         if name in legacy_flags.SWITCHES:
@@ -148,14 +165,6 @@ def split_flags(argv: Sequence[str]) -> list[tuple[str, list[str]]]:
     return flags
 
 
-def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
 def _typed(name: str, action: argparse.Action, value: Any) -> Any:
     if action.nargs == 0:
         return _boolean(name, value) == action.const
@@ -179,7 +188,11 @@ def _scalar(name: str, action: argparse.Action, value: Any) -> Any:
     if value is False and "off" in (action.choices or ()):
         return "off"  # YAML reads a bare `off` as a boolean
     convert: Any = action.type if callable(action.type) else str
-    kind = {int: "a whole number", float: "a number", str: "text"}.get(convert, "a valid value")
+    kind = {int: "a whole number", float: "a number", str: "text", json_mapping: _A_MAPPING}.get(
+        convert, "a valid value"
+    )
+    if isinstance(value, Mapping):
+        value = json.dumps(value, default=str)
     try:
         if value is None or isinstance(value, bool):
             raise ValueError

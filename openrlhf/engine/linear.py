@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import platform
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,9 +19,17 @@ class Linear:
     The layers' parameters become views of the merged matrix, so writing to them updates it. On a CPU, oneDNN would
     rearrange that matrix on every call, which for a few rows costs as much as the product. So a rearranged copy is
     kept, and must be dropped with `forget_packed` after any write.
+
+    A PEFT layer's LoRA matrices stay apart from its weight: merged in bf16, a small update would round away.
     """
 
     def __init__(self, *layers: nn.Linear) -> None:
+        ends = itertools.accumulate(layer.out_features for layer in layers)
+        self._adapters = [
+            _Adapter(layer, slice(end - layer.out_features, end))
+            for layer, end in zip(layers, ends, strict=True)
+            if hasattr(layer, "lora_A")
+        ]
         self._weight = _merge([layer.weight for layer in layers])
         self._bias = None if layers[0].bias is None else _merge([layer.bias for layer in layers])
         self._packs = _onednn_serves(self._weight)
@@ -30,16 +40,20 @@ class Linear:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if self._packs:
-            return torch.ops.mkldnn._linear_pointwise(inputs, self._pack(), self._bias, "none", [], "")
-        return linear(inputs, self._weight, self._bias)
+            outputs = torch.ops.mkldnn._linear_pointwise(inputs, self._pack(), self._bias, "none", [], "")
+        else:
+            outputs = linear(inputs, self._weight, self._bias)
+        for adapter in self._adapters:
+            adapter.add(inputs, outputs)
+        return outputs
 
     def silu(self, inputs: Tensor) -> Tensor:
-        if self._packs:
+        if self._packs and not self._adapters:
             return torch.ops.mkldnn._linear_pointwise(inputs, self._pack(), self._bias, "swish", [], "")
         return silu(self(inputs), inplace=True)
 
     def times(self, inputs: Tensor, other: Tensor) -> Tensor:
-        if self._packs:
+        if self._packs and not self._adapters:
             return torch.ops.mkldnn._linear_pointwise.binary(inputs, other, self._pack(), self._bias, "mul")
         return self(inputs).mul_(other)
 
@@ -47,6 +61,15 @@ class Linear:
         if self._packed is None:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
         return self._packed
+
+
+class _Adapter:
+    def __init__(self, layer: Any, columns: slice) -> None:
+        self._down, self._up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
+        self._scale, self._columns = layer.scaling["default"], columns
+
+    def add(self, inputs: Tensor, outputs: Tensor) -> None:
+        outputs[:, self._columns].add_(linear(linear(inputs, self._down), self._up), alpha=self._scale)
 
 
 def _merge(parameters: list[Tensor]) -> Tensor:

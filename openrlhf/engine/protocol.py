@@ -21,6 +21,8 @@ class Request:
     seed: int = 0
     """Each sample's draws depend on this and its index alone, so engines keep no random state."""
     log_probs: bool = False
+    stop: tuple[str, ...] = ()
+    """A sample also ends with the token that completes one of these in its text, special tokens spelled out."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""The samples being decoded, as arrays: a step does no Python work for each row."""
+"""The samples being decoded, as arrays: a step does no Python work for a row without stop strings."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,13 @@ from torch import Tensor
 from openrlhf.engine.decoder import Group
 from openrlhf.engine.protocol import Completion
 from openrlhf.engine.sampling import child_seeds, sample, uniform_draws
+from openrlhf.engine.stop_strings import window_tokens
 
 _ROW = np.dtype(
     [
         ("request", object),
         ("stream", np.uint64),
-        *((name, np.int64) for name in ("index", "length", "limit", "top_k", "token")),
+        *((name, np.int64) for name in ("index", "length", "limit", "top_k", "token", "window")),
         *((name, np.float64) for name in ("temperature", "top_p")),
     ]
 )
@@ -24,7 +25,8 @@ _DRAW = np.dtype([("token", np.int64), ("log_prob", np.float64)])
 
 
 class Rows:
-    def __init__(self, stop_tokens: Collection[int]) -> None:
+    def __init__(self, stop_tokens: Collection[int], decode: Callable[[list[int]], str]) -> None:
+        self._decode = decode
         self._stop_tokens = np.array(sorted(stop_tokens), np.int64)
         self._rows = np.zeros(0, _ROW)
         self._history = np.zeros((0, 1), _DRAW)
@@ -52,11 +54,18 @@ class Rows:
         rows["length"] += 1
 
         stopped = np.isin(rows["token"], self._stop_tokens)
+        for row in np.flatnonzero(rows["window"]).tolist():
+            stopped[row] |= self._wrote_stop_string(row)
         alive = ~stopped & (rows["length"] < rows["limit"])
         completions = [self._completion(row, truncated=not stopped[row]) for row in np.flatnonzero(~alive).tolist()]
         if completions:
             self._rows, self._history = rows[alive], self._history[alive]
         return completions, alive
+
+    def _wrote_stop_string(self, row: int) -> bool:
+        request, length, window = self._rows[["request", "length", "window"]][row].tolist()
+        text = self._decode(self._history["token"][row, max(length - window, 0) : length].tolist())
+        return any(stop in text for stop in request.stop)
 
     def _completion(self, row: int, truncated: bool) -> Completion:
         request, index, length = self._rows[["request", "index", "length"]][row].tolist()
@@ -70,6 +79,7 @@ def _new_rows(group: Group) -> NDArray[np.void]:
     rows = np.zeros(group.rows, _ROW)
     rows["request"], rows["limit"] = request, request.max_new_tokens
     rows["temperature"], rows["top_k"], rows["top_p"] = request.temperature, request.top_k, request.top_p
+    rows["window"] = window_tokens(request.stop) if request.stop else 0
     rows["index"] = group.first + np.arange(group.rows)
     rows["stream"] = child_seeds(np.full(group.rows, request.seed % 2**64, np.uint64), rows["index"])
     return rows

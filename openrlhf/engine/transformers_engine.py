@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -17,6 +18,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from openrlhf.engine.decoder import MAX_ROWS, Decoder, Group
 from openrlhf.engine.fast_decoder import FastDecoder, unsupported_reason
 from openrlhf.engine.generic_decoder import GenericDecoder
+from openrlhf.engine.limits import vocabulary_size
 from openrlhf.engine.protocol import Completion, Request
 from openrlhf.engine.rows import Rows
 
@@ -34,21 +36,27 @@ class TransformersEngine:
         device: str,
         trust_remote_code: bool = False,
         fast: bool = True,
+        adapt: Callable[[torch.nn.Module], object] | None = None,
     ) -> None:
+        """`adapt` may give the loaded model PEFT's LoRA layers, in place. They are decoded apart from its weights."""
         tokenizer = AutoTokenizer.from_pretrained(model_name_or_path, trust_remote_code=trust_remote_code)
         model: Any = AutoModelForCausalLM.from_pretrained(
             model_name_or_path, dtype=dtype, trust_remote_code=trust_remote_code
         )
-        model.to(device).eval().requires_grad_(False)
         reason = unsupported_reason(model) if fast else "fast decoding is switched off"
         if reason:
             logger.warning("Decoding %s through its own forward pass: %s.", model_name_or_path, reason)
+        if adapt is not None:
+            adapt(model)
+        model.to(device).eval().requires_grad_(False)
         self._decoder: Decoder = GenericDecoder(model) if reason else FastDecoder(model)
         self._parameters = dict(model.named_parameters(remove_duplicate=False))
-        self._vocabulary = model.get_input_embeddings().num_embeddings
+        self._vocabulary = len(model.get_input_embeddings().weight)
+        self._sampled_vocabulary = vocabulary_size(tokenizer)
         self._max_rows = MAX_ROWS[model.device.type]
         self._queue: deque[Group] = deque()
-        self._rows = Rows(_as_set(tokenizer.eos_token_id) | _as_set(model.generation_config.eos_token_id))
+        stop_tokens = _as_set(tokenizer.eos_token_id) | _as_set(model.generation_config.eos_token_id)
+        self._rows = Rows(stop_tokens, partial(tokenizer.decode, clean_up_tokenization_spaces=False))
 
     def submit(self, requests: Sequence[Request]) -> None:
         for request in requests:
@@ -63,7 +71,8 @@ class TransformersEngine:
             if groups := self._admit():
                 logits.append(self._decoder.start(groups))
                 self._rows.add(groups)
-            completions, alive = self._rows.draw(torch.cat(logits) if len(logits) > 1 else logits[0])
+            joined = torch.cat(logits) if len(logits) > 1 else logits[0]
+            completions, alive = self._rows.draw(joined[:, : self._sampled_vocabulary])
             if completions:
                 self._decoder.keep(alive)
                 return completions
@@ -123,7 +132,7 @@ class TransformersEngine:
             return f"temperature must be 0 or more, not {request.temperature}"
         if not 0 < request.top_p <= 1:
             return f"top_p must be above 0 and at most 1, not {request.top_p}"
-        return None
+        return "a stop string is empty" if "" in request.stop else None
 
 
 def _as_set(token_ids: int | list[int] | None) -> set[int]:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import ray
+from transformers import AutoConfig
 
+from openrlhf.engine.limits import context_length, vocabulary_size
 from openrlhf.trainer.batch_feed import planned_steps
 from openrlhf.trainer.cluster import Reservation, is_lost_process
 from openrlhf.trainer.job import Job
@@ -24,9 +28,15 @@ from openrlhf.utils.utils import get_tokenizer
 class Models:
     def __init__(self, job: Job, reservation: Reservation, tokenizer: Any) -> None:
         self._args, self.tokenizer = job.args, tokenizer
+        self._templates = {name: spec.chat_template for name, spec in job.policies.items()}
         self._groups: dict[str, WorkerGroup] = {}
         steps = max(1, planned_steps(job.args, len(job.prompts(0))))
-        starting = {name: _start_engines(reservation, name, spec.model) for name, spec in job.policies.items()}
+        size = vocabulary_size(tokenizer)
+        starting = {name: _start_engines(reservation, name, spec.model, size) for name, spec in job.policies.items()}
+        loading = [load for _, loads in starting.values() for load in loads]
+        # A policy that has loaded opens its NCCL group with the engines, and waits only 300 s for them.
+        if job.args.vllm.enable_sleep or job.args.vllm.sync_backend != "object_store":
+            ray.get(loading)
         if job.args.vllm.enable_sleep:
             for engine, _ in starting.values():
                 engine.run("sleep")
@@ -42,7 +52,7 @@ class Models:
                 start(f"{name}.reference", spec.model)
         if CRITIC in reservation.ranks:
             start(CRITIC, job.args.critic.model_name_or_path, steps * job.text_critic_updates or updates)
-        ray.get([load for _, loads in starting.values() for load in loads])
+        ray.get(loading)
         for group in self._groups.values():
             group.finish_loading()
         for group in self._trained().values():
@@ -52,7 +62,9 @@ class Models:
         critic = self._groups.get(CRITIC)
         self.text_critic = None
         if critic and job.text_critic_updates:
-            self.text_critic = TextCritic(critic, get_tokenizer(job.args.critic.model_name_or_path, None))
+            model = job.args.critic.model_name_or_path
+            context = context_length(AutoConfig.from_pretrained(model, trust_remote_code=job.args.trust_remote_code))
+            self.text_critic = TextCritic(critic, get_tokenizer(model, None), context)
         self.learners = {
             name: Learner(
                 self._groups[name],
@@ -72,18 +84,12 @@ class Models:
         return {name: group.ranks for name, group in self._trained().items()}
 
     def save(self, folder: Path) -> None:
-        try:
+        with _writing():
             for name, group in self._trained().items():
                 with group.states_loaded():
                     group.run("save_state", folder / "deepspeed" / name)
-            if self._args.ckpt.save_hf:
-                self.export(folder / "model")
-        except ray.exceptions.RayTaskError as error:
-            if is_lost_process(error):
-                raise
-            # torch reports a full disk as a RuntimeError of its archive writer.
-            cause = str(error.cause).splitlines()[0]
-            raise OSError(f"{cause} (is the disk full?)") from error
+        if self._args.ckpt.save_hf:
+            self.export(folder / "model")
 
     def load(self, folder: Path) -> None:
         for name, group in self._trained().items():
@@ -91,26 +97,37 @@ class Models:
                 group.run("load_state", folder / "deepspeed" / name)
 
     def export(self, folder: Path) -> None:
-        for name, learner in self.learners.items():
-            learner.policy.run("export", folder / name if len(self.learners) > 1 else folder)
-        if CRITIC in self._groups and self._args.critic.save_value_network:
-            self._groups[CRITIC].run("export", folder / CRITIC)
+        with _writing():
+            for name, learner in self.learners.items():
+                learner.policy.run("export", folder / name if len(self.learners) > 1 else folder, self._templates[name])
+            if CRITIC in self._groups and self._args.critic.save_value_network:
+                self._groups[CRITIC].run("export", folder / CRITIC)
 
     def _trained(self) -> Mapping[str, WorkerGroup]:
         return {name: group for name, group in self._groups.items() if not name.endswith(".reference")}
 
 
-def _start_engines(reservation: Reservation, policy: str, model: str) -> tuple[EngineGroup, list[Any]]:
+def _start_engines(reservation: Reservation, policy: str, model: str, vocabulary: int) -> tuple[EngineGroup, list[Any]]:
     """The engines, and references that are ready once they have loaded."""
     args = reservation.args
     if reservation.placement.engine == "transformers":
         hosts = reservation.engines[policy]
-        loads = [host.build(model, args.ds.param_dtype, fast=not args.speed.no_fast_decode) for host in hosts]
-        return LockstepEngines(hosts), loads
+        return LockstepEngines(hosts), [host.build(model, args) for host in hosts]
     from openrlhf.workers.vllm_worker import start_vllm
 
-    actors = [start_vllm(reservation, model, slots) for slots in reservation.placement.engines[policy]]
-    return StreamingEngines(actors), [actor.get_num_unfinished_requests.remote() for actor in actors]
+    started = [start_vllm(reservation, model, slots, vocabulary) for slots in reservation.placement.engines[policy]]
+    return StreamingEngines([actor for actor, _ in started]), [load for _, load in started]
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    """Workers' libraries report a full disk in errors of their own; torch's does not even name it."""
+    try:
+        yield
+    except ray.exceptions.RayTaskError as error:
+        if is_lost_process(error):
+            raise
+        raise OSError(f"{str(error.cause).partition(os.linesep)[0]} (is the disk full?)") from error
 
 
 def _updates_per_rollout(job: Job, rows_per_prompt: int) -> int:

@@ -1,10 +1,13 @@
-"""Atomic checkpoints: written aside, listed in a manifest, then renamed into place."""
+"""Atomic checkpoints: written aside, listed with their hashes in a manifest, then renamed into place."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +18,30 @@ FORMAT_VERSION = 1
 _MANIFEST = "state.json"
 
 
+class _BrokenError(Exception):
+    """Holds `torn` or `damaged`, and what is wrong."""
+
+
 class Checkpoints:
     def __init__(self, run_dir: Path, keep: int, max_gigabytes: float) -> None:
         self.folder = run_dir / "checkpoints"
         self.keep, self.max_bytes = keep, max_gigabytes * 2**30
 
-    def save(self, step: int, state: Mapping[str, Any], write_models: Callable[[Path], None]) -> Path:
+    def save(
+        self, step: int, state: Mapping[str, Any], write_models: Callable[[Path], None], keep_all: bool = False
+    ) -> Path:
         """Older checkpoints go only once this one is whole, so a failed save spoils none."""
         target = self.folder / f"step_{step:06d}"
         try:
             with atomic_folder(target) as partial:
                 write_models(partial)
-                manifest = {"version": FORMAT_VERSION, "files": _sizes(partial), "state": state}
+                sizes = _sizes(partial)
+                hashes = _hashes(partial, sizes) | {_MANIFEST: _state_hash(json.loads(json.dumps(state)))}
+                manifest = {"version": FORMAT_VERSION, "files": sizes, "sha256": hashes, "state": state}
                 (partial / _MANIFEST).write_text(json.dumps(manifest, indent=1))
         except OSError as error:
             raise RunError(f"{target} could not be written: {error}. Earlier checkpoints are whole.") from error
-        older = [path for path in self._newest_first() if path.name < target.name]
+        older = [path for path in self._newest_first() if path.name < target.name and not keep_all]
         used = sum(_sizes(target).values())
         for count, path in enumerate(older, 2):
             used += sum(_sizes(path).values())
@@ -39,26 +50,68 @@ class Checkpoints:
         return target
 
     def newest(self, warn: Callable[[str], None]) -> tuple[Path, dict[str, Any]] | None:
-        """The newest complete checkpoint and its state."""
+        """The newest sound checkpoint and its state."""
         for path in self._newest_first():
             try:
-                manifest = json.loads((path / _MANIFEST).read_text())
-            except (OSError, ValueError):
-                warn(f"skipping the torn checkpoint {path}: {_MANIFEST} is missing or cut short")
-                continue
-            if manifest["version"] != FORMAT_VERSION:
-                raise UsageError(
-                    f"{path} has format version {manifest['version']}; this release reads {FORMAT_VERSION}"
-                )
-            found = _sizes(path)
-            if torn := [name for name, size in manifest["files"].items() if found.get(name) != size]:
-                warn(f"skipping the torn checkpoint {path}: {torn[0]} is missing or cut short")
-                continue
-            return path, manifest["state"]
+                return path, _checked_state(path)
+            except _BrokenError as error:
+                kind, problem = error.args
+                warn(f"skipping the {kind} checkpoint {path}: {problem}")
         return None
+
+    def check_ranks(self, ranks: Mapping[str, int]) -> None:
+        """Refuse a layout that the newest checkpoint cannot be loaded into. Its content is checked only later."""
+        for path in self._newest_first():
+            with suppress(_BrokenError):
+                if (saved := _read_manifest(path)[2].get("ranks", ranks)) != ranks:
+                    raise UsageError(f"{path} needs the ranks {saved}, but there are {dict(ranks)}")
+                return
 
     def _newest_first(self) -> list[Path]:
         return sorted(self.folder.glob("step_*"), reverse=True)
+
+
+def _read_manifest(path: Path) -> tuple[dict[str, int], dict[str, str], dict[str, Any]]:
+    """The files' sizes, their hashes, and the trainer's state."""
+    try:
+        manifest = json.loads((path / _MANIFEST).read_text())
+        if (version := manifest["version"]) == FORMAT_VERSION:
+            # The first release recorded no hashes.
+            sizes, hashes, state = dict(manifest["files"]), dict(manifest.get("sha256", {})), dict(manifest["state"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise _BrokenError("torn", f"{_MANIFEST} is missing or cut short") from None
+    if version != FORMAT_VERSION:
+        raise UsageError(f"{path} has format version {version}; this release reads {FORMAT_VERSION}")
+    return sizes, hashes, state
+
+
+def _checked_state(path: Path) -> dict[str, Any]:
+    sizes, hashes, state = _read_manifest(path)
+    found = _sizes(path)
+    for name in (name for name, size in sizes.items() if found.get(name) != size):
+        raise _BrokenError("torn", f"{name} is missing or cut short")
+    try:
+        now = _hashes(path, hashes.keys() & sizes.keys()) | {_MANIFEST: _state_hash(state)}
+    except OSError as error:
+        raise _BrokenError("damaged", str(error)) from None
+    for name in (name for name, digest in hashes.items() if now.get(name) != digest):
+        raise _BrokenError("damaged", f"the content of {name} has changed")
+    return state
+
+
+def _hashes(folder: Path, names: Collection[str]) -> dict[str, str]:
+    """Each rank writes files of its own, and hashing releases the GIL."""
+
+    def sha256(name: str) -> str:
+        with (folder / name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    with ThreadPoolExecutor() as threads:
+        return dict(zip(names, threads.map(sha256, names), strict=True))
+
+
+def _state_hash(state: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(state).encode()).hexdigest()
 
 
 def _sizes(folder: Path) -> dict[str, int]:

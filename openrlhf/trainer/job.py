@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +15,15 @@ from openrlhf.trainer.ppo_trainer_plugins import TrainerPlugin
 class PolicySpec:
     model: str
     rows_per_prompt: int
+    chat_template: str | None = None
+    """Saved with the model in place of its tokenizer's own."""
+
+
+@dataclass(frozen=True)
+class FittedPrompts:
+    warnings: list[str]
+    longest_row: int | None
+    """The most tokens in a prompt and its response, if that is known to be below `data.max_len`."""
 
 
 @dataclass
@@ -27,8 +36,12 @@ class Job:
     """Optimizer steps a rollout of a critic that plugins train; 0 if the critic, if any, is upstream's."""
     describe: Callable[[dict[str, Any]], dict[str, Any]]
     """Given facts about the hardware, the content of `run.json`."""
-    prepare: Callable[[Any], list[str]]
-    """Given the tokenizer, the last checks before models load, with Ray up. It returns warnings."""
+    fit_prompts: Callable[[Any, int | None], FittedPrompts]
+    """Given the tokenizer and the models' context length, leaves out the prompts that are too long."""
+    prepare: Callable[[], list[str]]
+    """The last checks before models load, once they are placed. It returns warnings. Ray is up, unless in a dry run."""
+    unrecorded: Mapping[str, Any]
+    """The value of each setting in a saved run that does not record it."""
 
     def prompts(self, epoch: int) -> list[Any]:
         prompts: list[Any] = []

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
 from openrlhf.models.utils import compute_approx_kl
@@ -33,9 +35,14 @@ class Learner(BasePPOTrainer):
         self.policy, self.reference, self.critic, self.engine = policy, reference, critic, engine
 
     @property
+    def has_reference(self) -> bool:
+        """Under LoRA it has no workers of its own: it is the policy with the adapter off."""
+        return bool(self.args.algo.kl.init_coef > 0)
+
+    @property
     def penalises_kl(self) -> bool:
         """Whether the KL is taken from rewards. Otherwise it is in the loss, or absent."""
-        return self.reference is not None and not self.args.algo.kl.use_loss
+        return self.has_reference and not self.args.algo.kl.use_loss
 
     @contextmanager
     def engine_awake(self) -> Iterator[None]:
@@ -52,6 +59,8 @@ class Learner(BasePPOTrainer):
         """Add what advantages are made from: the per-token KL and the critic's values."""
         if self.reference is not None:
             self.reference.annotate(rows, "base_action_log_probs")
+        elif self.has_reference:
+            self.policy.annotate(rows, "base_action_log_probs", "base_forward")
         if self.critic is not None:
             self.critic.annotate(rows, "values")
         if self.penalises_kl:
@@ -83,7 +92,9 @@ class Learner(BasePPOTrainer):
         """Train on the rows that have advantages. `step` counts from 1."""
         rows = [row for row in rows if row.advantages is not None]
         if not rows:
-            return {}
+            return {"rows_trained": 0}
+        if not all(np.isfinite(row.advantages.float().numpy(force=True)).all() for row in rows):
+            return {"nonfinite/advantage": 1, "rows_trained": 0}
         batches = optimizer_batches(rows, self.args.train.batch_size, self.args.train.max_epochs, seed)
         if not self.penalises_kl:
             self.policy.annotate(self._rows_needing_old_log_probs(rows, batches), "action_log_probs")
@@ -93,7 +104,7 @@ class Learner(BasePPOTrainer):
         metrics: dict[str, float] = self.ppo_train(step - 1)
         if self.penalises_kl:
             metrics["kl"] = sum(float(row.kl.sum() / row.response_length) for row in rows) / len(rows)
-        if "kl" in metrics:
+        if math.isfinite(metrics.get("kl", math.nan)):
             self.kl_ctl.update(metrics["kl"], len(rows))
         return metrics | {"rows_trained": sum(map(self._contributes, rows))}
 
@@ -106,7 +117,7 @@ class Learner(BasePPOTrainer):
 
     def _contributes(self, row: Experience) -> bool:
         has_other_terms = (
-            (self.reference is not None and self.args.algo.kl.use_loss)
+            (self.has_reference and self.args.algo.kl.use_loss)
             or self.args.actor.entropy_coef is not None
             or self.args.actor.aux_loss_coef > 0
         )

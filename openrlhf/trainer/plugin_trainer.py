@@ -15,13 +15,14 @@ from typing import Any
 from openrlhf.trainer.assembly import Models
 from openrlhf.trainer.batch_feed import BatchFeed, Position, planned_steps, step_seed
 from openrlhf.trainer.checkpoints import Checkpoints
+from openrlhf.trainer.divergence import DivergedError, DivergenceWatch
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group
 from openrlhf.trainer.ppo_utils.dynamic_filtering import NothingPassesError
 from openrlhf.trainer.ppo_utils.length_penalty import apply_length_penalties
 from openrlhf.trainer.sync_check import check_weight_sync
 from openrlhf.trainer.trackers import Trackers
-from openrlhf.utils.errors import RunError, StopTraining, UsageError
+from openrlhf.utils.errors import RunError, StopTraining
 from openrlhf.utils.run_folder import StepFile, atomic_folder
 from openrlhf.utils.stop_signals import StopSignals
 from openrlhf.utils.terminal import Terminal, headline_figures
@@ -38,6 +39,7 @@ class PluginTrainer:
         self._checkpoints = Checkpoints(job.run_dir, self.args.ckpt.max_num, self.args.ckpt.max_mem)
         self._metrics_file = StepFile(job.run_dir / "metrics.jsonl")
         self._engines_lock = threading.Lock()
+        self._watch = DivergenceWatch(terminal.warn)
 
     @property
     def step(self) -> int:
@@ -63,13 +65,17 @@ class PluginTrainer:
                     if signals.exit_status is not None and self.step < total:
                         self.terminal.say(f"Stopped by a signal. {self._save_to_resume()}")
                         return signals.exit_status
+                self._finish()
             except (StopTraining, NothingPassesError) as error:
                 raise RunError(f"{error}\n{self._save_to_resume()}") from error
-            self._finish()
+            except DivergedError as error:
+                kept = f"The last good checkpoint is that of step {self._saved_step}." if self._saved_step else ""
+                raise RunError(f"training has diverged: {error} No model was saved. {kept}".strip()) from error
         return 0
 
     def _take_step(self, batch: Batch, position: Position, is_last: bool) -> None:
-        args, metrics, started = self.args, batch.metrics, time.perf_counter()
+        args, metrics = self.args, batch.metrics
+        started = time.perf_counter() - metrics.pop("timing/waiting")
         rows = {name: _rows_of(batch.groups, name) for name in self.learners}
         with _timed(metrics, "make_experience"):
             for plugin in self._job.plugins:
@@ -85,14 +91,23 @@ class PluginTrainer:
                 prefix = f"role/{name}/" if len(self.learners) > 1 else ""
                 metrics |= {prefix + key: value for key, value in figures.items()}
         self._position = position
+        try:
+            self._watch.observe(self.step, metrics)
+            if is_last:
+                self._watch.check_last_step()
+        except DivergedError:
+            self._record(metrics | {"timing/step_total": time.perf_counter() - started}, batch)
+            raise
         with _timed(metrics, "broadcast"):
             self._sync(check=_is_due(self.step, args.rollout.sync_check_steps))
-        metrics["timing/step_total"] = time.perf_counter() - started + metrics.pop("timing/waiting")
+        metrics["timing/step_total"] = time.perf_counter() - started
         if is_last or _is_due(self.step, args.eval.steps):
             self._evaluate(metrics)
         # The row is written first: a resume forgets rows beyond its checkpoint, but could not make up a missing one.
         self._record(metrics, batch)
-        if _is_due(self.step, args.ckpt.save_steps):
+        # Weights that give no finite loss must not push out the checkpoints from before.
+        interval = args.ckpt.save_steps
+        if interval > 0 and self.step // interval > self._saved_step // interval and self._watch.is_healthy:
             self._save()
 
     def _batches(self) -> Generator[tuple[Batch, Position], None, None]:
@@ -158,6 +173,7 @@ class PluginTrainer:
         self.terminal.show_step(self.step, metrics)
 
     def _finish(self) -> None:
+        self._watch.check_last_step()
         rows = self._metrics_file.rows()
         first, last = rows[0], rows[-1]
         if "timing/eval" not in last:
@@ -169,8 +185,15 @@ class PluginTrainer:
             self._trackers.log(self.step, evaluated)
         if self.step == 0:
             return
-        with atomic_folder(self.run_dir / "final") as folder:
-            self._models.export(folder)
+        if not any(value for row in rows for key, value in row.items() if key.endswith("rows_trained")):
+            self.terminal.warn("no step had a response to learn from, so the model is as it was")
+        try:
+            with atomic_folder(self.run_dir / "final") as folder:
+                self._models.export(folder)
+        except OSError as error:
+            raise RunError(
+                f"{self.run_dir / 'final'} could not be written: {error}. The same command resumes."
+            ) from error
         before = headline_figures(first)
         for label, after in headline_figures(last).items():
             if label in before:
@@ -184,7 +207,7 @@ class PluginTrainer:
             "kl_coefficients": {name: float(learner.kl_ctl.value) for name, learner in self.learners.items()},
             "plugins": [plugin.state_dict() for plugin in self._job.plugins],
         }
-        self._checkpoints.save(self.step, state, self._models.save)
+        self._checkpoints.save(self.step, state, self._models.save, keep_all=not self._watch.is_healthy)
         self._saved_step = self.step
 
     def _save_to_resume(self) -> str:
@@ -200,8 +223,6 @@ class PluginTrainer:
         self._metrics_file.keep_through(self.step or -1)
 
     def _load(self, folder: Path, state: dict[str, Any]) -> None:
-        if state["ranks"] != self._models.rank_counts():
-            raise UsageError(f"{folder} needs the ranks {state['ranks']}, but there are {self._models.rank_counts()}")
         self._models.load(folder)
         self._position = Position(**state["position"])
         self._saved_step = self.step

@@ -8,7 +8,6 @@ from openrlhf.trainer.learner import Learner
 from openrlhf.utils.errors import RunError
 
 _PROBE = "The quick brown fox jumps over the lazy dog, and then it rests."
-_DISTORTION = -16.0
 _LARGEST_GAP = 0.3
 """Nats a token. Rounding in bf16 gives a tenth of this."""
 
@@ -20,8 +19,8 @@ def check_weight_sync(learner: Learner) -> float:
     """
     probe = learner.tokenizer(_PROBE)["input_ids"]
     readings = []
-    for factor in (_DISTORTION, 1 / _DISTORTION):
-        learner.policy.run("scale_last_projection", factor)
+    for change in ("distort_weights", "restore_weights"):
+        learner.policy.run(change)
         trainer = learner.policy.run("prompt_log_probs", probe)[0]
         learner.broadcast_to_vllm()
         with learner.engine_awake():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,9 +25,11 @@ class Example:
 
 
 class TextCritic:
-    def __init__(self, workers: WorkerGroup, tokenizer: Any) -> None:
+    def __init__(self, workers: WorkerGroup, tokenizer: Any, context: int | None = None) -> None:
         self.workers = workers
         self.tokenizer = tokenizer
+        self.max_len = context - 1 if context else sys.maxsize
+        """The longest text that its model can read."""
 
     def values(self, texts: Sequence[list[int]]) -> list[float]:
         rows = {tuple(token_ids): _row(token_ids) for token_ids in texts}
@@ -36,12 +40,13 @@ class TextCritic:
         """One optimizer step a batch."""
         if not batches:
             return {}
+        started = time.perf_counter()
         # Sorted, equal texts are neighbours and are computed once.
         ordered = [sorted(batch, key=lambda example: example.token_ids) for batch in batches]
         self.workers.send_plan([[_training_row(example) for example in batch] for batch in ordered])
         with self.workers.states_loaded():
             metrics: dict[str, float] = self.workers.run("fit", loss)[0]
-        return metrics
+        return metrics | {"timing/critic_train": time.perf_counter() - started}
 
 
 def _row(token_ids: list[int]) -> Experience:

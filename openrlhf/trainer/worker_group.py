@@ -58,7 +58,7 @@ class WorkerGroup(RayActorGroup):
         if self.args.ds.enable_sleep:
             self.run("offload_states")
 
-    def annotate(self, rows: Sequence[Experience], field: str) -> None:
+    def annotate(self, rows: Sequence[Experience], field: str, method: str = "forward") -> None:
         """Set a per-token field of each row to this model's output."""
         if not rows:
             return
@@ -67,7 +67,7 @@ class WorkerGroup(RayActorGroup):
         passes = [rows for rank in assign(rows, self._capacity(max_tokens, limits.micro_batch_size)) for rows in rank]
         inputs = [collate([_inputs(row) for row in members or [filler(rows[0])]]) for members in passes]
         outputs = self.async_run_method_batch(
-            "forward",
+            method,
             sequences=[batch.sequences for batch in inputs],
             action_mask=[batch.action_mask for batch in inputs],
             attention_mask=[batch.attention_mask for batch in inputs],
@@ -76,6 +76,8 @@ class WorkerGroup(RayActorGroup):
         for members, result in zip(passes, results, strict=True):
             for index, row in enumerate(members):
                 setattr(row, field, result[index : index + 1, : row.action_mask.shape[1]].float())
+        if self.args.ds.zero_stage == 3:
+            self.run("release_parameters")
         if self.args.train.colocate_all:
             self.run("empty_cache")
 

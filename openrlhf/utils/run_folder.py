@@ -27,6 +27,20 @@ def locate_run(run_dir: str | None, run_id: str | None, task_name: str) -> Path:
     return Path(os.path.abspath(base / Path(run_dir or Path("runs", name)).expanduser()))
 
 
+def check_free(run_dir: Path) -> None:
+    """Refuse what `hold` would refuse, without writing anything."""
+    existing = nearest_existing(run_dir)
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise UsageError(f"the run folder {run_dir} cannot be written: {existing} is not a writable folder")
+    if (run_dir / ".lock").exists():
+        with hold(run_dir):
+            pass
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(candidate for candidate in (path, *path.parents) if os.path.exists(candidate))
+
+
 @contextmanager
 def hold(run_dir: Path) -> Iterator[None]:
     """Keep other runs out of the folder. The kernel lets go if this process dies."""

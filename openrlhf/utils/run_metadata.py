@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -15,6 +14,7 @@ from openrlhf import upstream_pin
 from openrlhf.utils import provenance
 from openrlhf.utils.redaction import REDACTED, redact_command, redact_config, redact_text, secret_values
 from openrlhf.utils.run_documents import flat_values, redacted_copy
+from openrlhf.utils.user_code import user_files
 
 __all__ = [
     "RunMetadataError",
@@ -59,11 +59,13 @@ def describe_run(
     models: Mapping[str, str],
     data_files: Sequence[Mapping[str, Any]],
     hardware: Mapping[str, Any] | None = None,
+    other_files: Iterable[Path] = (),
 ) -> dict[str, Any]:
     """The content of `run.json`, free of secrets. `command` holds the trainer's flags; `config` has dotted names."""
     secrets = secret_values(command, config)
     task = _document(task_file, secrets)
     named = [*flat_values(task["text"]).values(), *config.values()]
+    files = [*user_files(named, task_file.parent), *other_files]
     description = {
         "version": FORMAT_VERSION,
         "created": time.time(),
@@ -78,7 +80,7 @@ def describe_run(
         "code": {
             "project": provenance.project_code(),
             "task_repository": provenance.foreign_repository(task_file.resolve().parent),
-            "files": _python_files(named, task_file.parent),
+            "files": {os.path.abspath(path): provenance.file_sha256(path) for path in files},
         },
         "upstream": upstream_pin(),
         "packages": provenance.package_versions(),
@@ -142,17 +144,6 @@ def differences(
 
 def _document(path: Path, secrets: list[str]) -> dict[str, str]:
     return {"path": os.path.abspath(path), "text": redacted_copy(path, secrets)}
-
-
-def _python_files(values: Iterable[Any], task_folder: Path) -> dict[str, str]:
-    """Hashes of the user's own verifiers and plugins, which settings name as `file.py` or `file.py:function`."""
-    hashes = {}
-    for value in values:
-        if isinstance(value, str) and (match := re.fullmatch(r"(.+\.py)(:[\w.]+)?", value)):
-            path = next((path for path in (task_folder / match[1], Path(match[1])) if os.path.isfile(path)), None)
-            if path is not None:
-                hashes[os.path.abspath(path)] = provenance.file_sha256(path)
-    return hashes
 
 
 def _write_atomically(path: Path, text: str) -> None:

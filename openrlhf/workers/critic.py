@@ -11,6 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from openrlhf.models import ValueLoss, aggregate_loss
 from openrlhf.trainer.ray.ppo_critic import CriticModelActor
 from openrlhf.workers import savings
+from openrlhf.workers.dropout import settle_dropout
 from openrlhf.workers.planned_updates import PlannedUpdates
 
 CriticLoss = Literal["value", "bce", "mse"]
@@ -41,6 +42,7 @@ class ProbabilityLoss(torch.nn.Module):
 
 class CriticWorker(PlannedUpdates, CriticModelActor.__ray_actor_class__):
     critic: Any
+    model_kind = "critic"
 
     @property
     def engine(self) -> Any:
@@ -50,6 +52,8 @@ class CriticWorker(PlannedUpdates, CriticModelActor.__ray_actor_class__):
         super().init_model_from_pretrained(strategy, *args)
         self._engine = self.critic
         savings.fuse_step(self._engine, strategy.args)
+        self.guard_updates()
+        settle_dropout(self._engine, strategy.args)
         chosen = savings.choose_forward_pass(self._engine, strategy.args)
         if chosen.is_packed:
             self.critic = self.trainer.critic = savings.PackedCritic(self._engine, chosen.shares_prefix)
@@ -64,7 +68,7 @@ class CriticWorker(PlannedUpdates, CriticModelActor.__ray_actor_class__):
             totals=["critic_loss"],
             means=["values"],
         )
-        return metrics | {"critic_lr": learning_rate, "critic_grad_norm": self.strategy.get_grad_norm(self.engine)}
+        return metrics | {"critic_lr": learning_rate, "critic_grad_norm": self.grad_norm()}
 
     def export(self, folder: Path) -> None:
         self.strategy.save_model(self.engine, self.tokenizer, str(folder))

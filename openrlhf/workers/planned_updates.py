@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import torch.distributed as dist
 from openrlhf.trainer.ppo_utils.batch_plan import OptimizerStep
 from openrlhf.trainer.ppo_utils.experience import Experience
 from openrlhf.utils.device import current_device, device_type, empty_cache
+from openrlhf.workers.finite_updates import skip_nonfinite_steps, weights_are_finite
 
 TrainingStep = Callable[[Experience, dict[str, float]], Mapping[str, Any]]
 
@@ -24,11 +25,30 @@ class PlannedUpdates:
     strategy: Any
     trainer: Any
     plan: Sequence[OptimizerStep] = ()
+    model_kind: str
+    """`actor` or `critic`, as in the names of metrics."""
 
     @property
     def engine(self) -> Any:
         """The DeepSpeed engine."""
         raise NotImplementedError
+
+    def guard_updates(self) -> None:
+        """A loss that is not finite spoils its gradient, and a spoilt gradient makes every rank skip the step."""
+        skip_nonfinite_steps(self.engine)
+        backward = self.strategy.backward
+
+        def guarded_backward(loss: torch.Tensor, *args: Any) -> None:
+            self._losses.append(loss.detach())
+            backward(loss * (1 + 0 * loss.detach()), *args)
+
+        self._losses: list[torch.Tensor] = []
+        self.strategy.backward = guarded_backward
+
+    def release_parameters(self) -> None:
+        """After a pass with no backward pass, ZeRO-3 is still fetching for one, and could not gather or save."""
+        if self.strategy.args.ds.zero_stage == 3:
+            self.engine.empty_partition_cache()
 
     def set_plan(self, plan: Sequence[OptimizerStep]) -> None:
         self.plan = plan
@@ -38,6 +58,8 @@ class PlannedUpdates:
         group = self.strategy.ds_device_mesh["dp"].get_group()
         ranks, buffer = dist.get_world_size(group), self.trainer.replay_buffer
         sums: dict[str, float] = defaultdict(float)
+        faults: Counter[str] = Counter()
+        self.engine.train()  # Models load in eval mode, in which no layer is checkpointed.
         for step in self.plan:
             for micro_batch in step.micro_batches:
                 is_last = micro_batch is step.micro_batches[-1]
@@ -55,11 +77,30 @@ class PlannedUpdates:
                 for name, weight in weights.items():
                     if name in status:
                         sums[name] += float(status[name]) * weight / len(self.plan)
+            faults.update(self._faults_of_step())
         self.plan = ()
+        if not weights_are_finite(self.engine):
+            faults["weight"] = 1
         empty_cache()  # A colocated engine is about to need the memory.
         reduced = torch.tensor(list(sums.values()), dtype=torch.float64, device=current_device())
         dist.all_reduce(reduced, group=group)
-        return dict(zip(sums, reduced.tolist(), strict=True))
+        counts = {f"nonfinite/{self.model_kind}_{kind}": count for kind, count in faults.items()}
+        return dict(zip(sums, reduced.tolist(), strict=True)) | counts
+
+    def _faults_of_step(self) -> list[str]:
+        """Why the optimizer step just ended was skipped, if it was. The same on every rank."""
+        losses, self._losses = self._losses, []
+        if self.engine.was_step_applied():
+            return []
+        finite = torch.stack(losses).isfinite().all().int()
+        dist.all_reduce(finite, op=dist.ReduceOp.MIN)
+        if not finite:
+            return ["loss"]
+        return ["scaled_gradient" if self.engine.fp16_enabled() else "gradient"]
+
+    def grad_norm(self) -> float:
+        """Of the latest optimizer step. After a skipped one DeepSpeed still holds the one before."""
+        return float(self.strategy.get_grad_norm(self.engine)) if self.engine.was_step_applied() else math.nan
 
     def sees(self, path: Path) -> bool:
         return path.exists()

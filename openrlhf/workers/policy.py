@@ -9,15 +9,15 @@ from typing import Any
 import ray
 import torch
 import torch.distributed as dist
-from peft import PeftModel
-from transformers import AutoModelForCausalLM
 
 from openrlhf.trainer.ray.launcher import ReferenceModelActor
 from openrlhf.trainer.ray.ppo_actor import ActorPPOTrainer, PolicyModelActor
-from openrlhf.utils import remote_code
 from openrlhf.utils.device import current_device
 from openrlhf.workers import savings, weight_buckets
+from openrlhf.workers.dropout import settle_dropout
+from openrlhf.workers.export import generation_config_as_loaded, save_merged
 from openrlhf.workers.host import local_worker
+from openrlhf.workers.lora import adapter_off
 from openrlhf.workers.planned_updates import PlannedUpdates
 from openrlhf.workers.policy_weights import PolicyWeights
 
@@ -66,6 +66,8 @@ class SyncingPolicy(PolicyModelActor.__ray_actor_class__):
 
 
 class PolicyWorker(PlannedUpdates, SyncingPolicy):
+    model_kind = "actor"
+
     @property
     def engine(self) -> Any:
         return self.actor.model
@@ -73,6 +75,9 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
     def init_model_from_pretrained(self, strategy: Any, *args: Any) -> savings.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
         savings.fuse_step(self.engine, strategy.args)
+        self.guard_updates()
+        settle_dropout(self.engine, strategy.args)
+        self._weights = PolicyWeights(self.engine.module, strategy.args)
         return savings.pack_actor(self.actor, strategy.args)
 
     def fit(self, kl_ctl: float = 0) -> dict[str, float]:
@@ -84,7 +89,13 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
             totals=["policy_loss", "entropy_loss", "kl"],
             means=["ppo_clip_ratio", "ppo_kl", "vllm_kl", "is_filter_ratio"],
         )
-        return metrics | {"actor_lr": learning_rate, "actor_grad_norm": self.strategy.get_grad_norm(self.actor)}
+        return metrics | {"actor_lr": learning_rate, "actor_grad_norm": self.grad_norm()}
+
+    def base_forward(self, **inputs: torch.Tensor) -> torch.Tensor:
+        """The reference's log-probs under LoRA."""
+        with adapter_off(self.engine.module):
+            log_probs: torch.Tensor = self.forward(**inputs)
+        return log_probs
 
     def prompt_log_probs(self, token_ids: list[int]) -> list[float]:
         """Of each token but the first, at temperature 1."""
@@ -92,10 +103,14 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
         temperature, self.actor.temperature = self.actor.temperature, 1.0
         log_probs = self.forward(sequences, torch.ones_like(sequences)[:, 1:], torch.ones_like(sequences))
         self.actor.temperature = temperature
+        self.release_parameters()
         return list(log_probs[0].tolist())
 
-    def scale_last_projection(self, factor: float) -> None:
-        PolicyWeights(self.engine.module, self.strategy.args).scale_last_projection(factor)
+    def distort_weights(self) -> None:
+        self._weights.distort()
+
+    def restore_weights(self) -> None:
+        self._weights.restore()
 
     def save_state(self, folder: Path) -> None:
         super().save_state(folder)
@@ -108,20 +123,17 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
             for shard, saved in zip(self._ema_shards(), torch.load(folder / f"ema_{dist.get_rank()}.pt"), strict=True):
                 shard.copy_(saved)
 
-    def export(self, folder: Path) -> None:
+    def export(self, folder: Path, chat_template: str | None = None) -> None:
         """A model that transformers loads. With LoRA it is merged, and the adapter lies in `adapter/`."""
         args, model = self.strategy.args, self.ema_model or self.actor
+        self.tokenizer.chat_template = chat_template or self.tokenizer.chat_template
         model.model.module.config.use_cache = True
-        self.strategy.save_model(model, self.tokenizer, str(folder / "adapter" if args.ds.lora.rank else folder))
+        with generation_config_as_loaded():
+            self.strategy.save_model(model, self.tokenizer, str(folder / "adapter" if args.ds.lora.rank else folder))
+            if args.ds.lora.rank and dist.get_rank() == 0:
+                save_merged(args.actor.model_name_or_path, self.engine.module.dtype, folder)
+                self.tokenizer.save_pretrained(folder)
         model.model.module.config.use_cache = False
-        if args.ds.lora.rank and dist.get_rank() == 0:
-            base = AutoModelForCausalLM.from_pretrained(
-                args.actor.model_name_or_path, dtype=self.engine.module.dtype, trust_remote_code=remote_code.trusted()
-            )
-            PeftModel.from_pretrained(base, folder / "adapter", torch_device="cpu").merge_and_unload().save_pretrained(
-                folder
-            )
-            self.tokenizer.save_pretrained(folder)
 
     def _ema_shards(self) -> list[torch.Tensor]:
         return [getattr(parameter, "ds_tensor", parameter).data for parameter in self.ema_model.parameters()]
@@ -131,3 +143,6 @@ class ReferenceWorker(ReferenceModelActor.__ray_actor_class__):
     def init_model_from_pretrained(self, strategy: Any, *args: Any) -> savings.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
         return savings.pack_actor(self.model, strategy.args)
+
+    def release_parameters(self) -> None:
+        self.model.model.empty_partition_cache()

@@ -1,4 +1,4 @@
-"""Reads a policy's weights as an engine needs them: gathered from all ranks, with LoRA merged in."""
+"""Reads a policy's weights as an engine needs them, gathered from all ranks, and distorts them for the sync check."""
 
 from __future__ import annotations
 
@@ -10,47 +10,73 @@ from typing import Any
 import deepspeed
 import torch
 from peft import PeftModel
-from peft.tuners.lora import LoraLayer
+
+from openrlhf.workers.lora import adapted_layers, syncs_adapter
+
+_DISTORTION = -16.0
+"""A power of two, so that dividing by it is exact."""
 
 
 class PolicyWeights:
     """Its methods are collective: every rank calls them."""
 
     def __init__(self, model: torch.nn.Module, args: SimpleNamespace) -> None:
-        self.model = model
+        self.model = model.get_base_model() if isinstance(model, PeftModel) else model
         self.args = args
+        self._adapted = adapted_layers(model)
+        self._undistorted: torch.Tensor | None = None
 
     @torch.no_grad()
     def trained(self) -> Iterator[tuple[str, torch.Tensor]]:
-        """Each weight that training changes, under its name in the plain transformers model."""
+        """Each weight that training changes, under its name in the engine's model."""
+        if self._adapted and not syncs_adapter(self.args):
+            yield from self._merged()
+            return
         sharded = self.args.ds.zero_stage == 3 or self.args.ds.tensor_parallel_size > 1
-        for name, layer in self._adapted_layers():
-            with self._gathered(list(layer.parameters())):
-                base = layer.get_base_layer().weight
-                merged = (base.float() + layer.get_delta_weight("default").float()).to(base.dtype)
-            yield f"{name}.weight", merged
-        if not isinstance(self.model, PeftModel):
-            for name, parameter in self.model.named_parameters():
+        for name, parameter in self.model.named_parameters():
+            if parameter.requires_grad or not self._adapted:
                 with self._gathered([parameter]):
                     whole = parameter.data.clone() if sharded else parameter.data
                 yield name, whole
 
     @torch.no_grad()
-    def scale_last_projection(self, factor: float) -> None:
-        """Change the model visibly. A power of two is undone exactly by its inverse."""
-        layers = [layer.get_base_layer() for _, layer in self._adapted_layers()]
-        if not layers:
-            embeddings = (self.model.get_input_embeddings(), self.model.get_output_embeddings())  # type: ignore[operator]
-            layers = [layer for layer in self.model.modules() if layer not in embeddings and _has_matrix(layer)]
-        weight = layers[-1].weight
-        with deepspeed.zero.GatheredParameters([weight], modifier_rank=0, enabled=self.args.ds.zero_stage == 3):
-            weight.data.mul_(factor)
+    def distort(self) -> None:
+        """Change the last projection that training changes, by many times its size."""
+        if not self._adapted:
+            with self._modified([weight := self._last_matrix()]):
+                weight.data.mul_(_DISTORTION)
+            return
+        layer = list(self._adapted.values())[-1]
+        with self._modified(list(layer.parameters())):
+            # The adapter starts at zero, which no factor would change.
+            factor = _zero_at_start(layer)
+            self._undistorted = factor.data.clone()
+            factor.data.copy_(torch.randn(factor.shape, generator=torch.Generator().manual_seed(0)))
+            sizes = [matrix.float().norm() for matrix in (layer.weight, layer.get_delta_weight("default"))]
+            factor.data.mul_(_DISTORTION * sizes[0] / sizes[1])
 
-    def _adapted_layers(self) -> list[tuple[str, Any]]:
-        if not isinstance(self.model, PeftModel):
-            return []
-        modules = self.model.get_base_model().named_modules()
-        return [(name, module) for name, module in modules if isinstance(module, LoraLayer)]
+    @torch.no_grad()
+    def restore(self) -> None:
+        """Undo `distort` exactly."""
+        weight = _zero_at_start(list(self._adapted.values())[-1]) if self._adapted else self._last_matrix()
+        with self._modified([weight]):
+            weight.data.copy_(weight.data / _DISTORTION if self._undistorted is None else self._undistorted)
+
+    def _merged(self) -> Iterator[tuple[str, torch.Tensor]]:
+        for name, layer in self._adapted.items():
+            with self._gathered(list(layer.parameters())):
+                base = layer.get_base_layer().weight
+                merged = (base.float() + layer.get_delta_weight("default").float()).to(base.dtype)
+            yield f"{name}.weight", merged
+
+    def _last_matrix(self) -> Any:
+        embeddings = (self.model.get_input_embeddings(), self.model.get_output_embeddings())  # type: ignore[operator]
+        return [layer for layer in self.model.modules() if layer not in embeddings and _has_matrix(layer)][-1].weight
+
+    def _modified(self, parameters: list[torch.nn.Parameter]) -> AbstractContextManager[Any]:
+        context: AbstractContextManager[Any]
+        context = deepspeed.zero.GatheredParameters(parameters, modifier_rank=0, enabled=self.args.ds.zero_stage == 3)
+        return context
 
     def _gathered(self, parameters: list[torch.nn.Parameter]) -> AbstractContextManager[Any]:
         context: AbstractContextManager[Any]
@@ -59,6 +85,10 @@ class PolicyWeights:
         else:
             context = deepspeed.zero.GatheredParameters(parameters, enabled=self.args.ds.zero_stage == 3)
         return context
+
+
+def _zero_at_start(layer: Any) -> Any:
+    return layer.lora_embedding_A["default"] if layer.lora_embedding_A else layer.lora_B["default"].weight
 
 
 def _has_matrix(layer: torch.nn.Module) -> bool:

@@ -10,6 +10,7 @@ import torch
 
 from openrlhf.packing import response_log_probs, response_values, unsupported_reason
 from openrlhf.utils.deepspeed_tuning import tune_engine
+from openrlhf.workers.dropout import has_dropout
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,7 @@ class ForwardPass:
 def choose_forward_pass(engine: Any, args: SimpleNamespace) -> ForwardPass:
     reason = None if args.speed.no_response_logits else _conflicting_flag(args) or unsupported_reason(engine)
     is_packed = not (args.speed.no_response_logits or reason)
-    has_dropout = any(
-        getattr(module, "p" if isinstance(module, torch.nn.Dropout) else "attention_dropout", 0)
-        for module in engine.modules()
-    )
-    return ForwardPass(is_packed, is_packed and not args.speed.no_shared_prefix, has_dropout, reason)
+    return ForwardPass(is_packed, is_packed and not args.speed.no_shared_prefix, has_dropout(engine), reason)
 
 
 def pack_actor(actor: Any, args: SimpleNamespace) -> ForwardPass:

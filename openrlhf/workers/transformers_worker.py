@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from types import SimpleNamespace
 
 import torch
+from peft import inject_adapter_in_model
 
 from openrlhf.engine.protocol import Completion, Request
 from openrlhf.engine.transformers_engine import TransformersEngine
 from openrlhf.utils import remote_code
 from openrlhf.utils.device import DTYPE_NAMES, device_type
+from openrlhf.workers.lora import lora_config, syncs_adapter
 from openrlhf.workers.weight_buckets import Bucket, unpack
 
 
 class TransformersWorker(TransformersEngine):
-    def __init__(self, model: str, dtype: str, fast: bool = True) -> None:
+    def __init__(self, model: str, args: SimpleNamespace) -> None:
         super().__init__(
             model,
-            dtype=getattr(torch, DTYPE_NAMES[dtype]),
+            dtype=getattr(torch, DTYPE_NAMES[args.ds.param_dtype]),
             device=device_type(),
             trust_remote_code=remote_code.trusted(),
-            fast=fast,
+            fast=not args.speed.no_fast_decode,
+            adapt=partial(inject_adapter_in_model, lora_config(args)) if syncs_adapter(args) else None,
         )
 
     def advance(self, requests: Sequence[Request]) -> list[Completion]:

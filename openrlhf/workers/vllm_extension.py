@@ -1,7 +1,8 @@
-"""Runs inside vLLM's worker processes: loads weights that arrive in buckets."""
+"""Runs inside vLLM's worker processes: loads weights that arrive in buckets, and limits the vocabulary."""
 
 from __future__ import annotations
 
+import math
 import pickle
 from typing import Any
 
@@ -21,6 +22,18 @@ if current_platform.is_cpu():
 
 class BucketLoader(WorkerWrap):
     model_runner: Any
+
+    def limit_vocabulary(self, size: int | None) -> None:
+        """Ids from `size` on get no probability. vLLM's own ways cost a list of ids for every request."""
+        model = self.model_runner.get_model()
+
+        def compute_logits(*args: Any, **kwargs: Any) -> Any:
+            logits = type(model).compute_logits(model, *args, **kwargs)
+            if logits is not None and size is not None:
+                logits[..., size:] = -math.inf
+            return logits
+
+        model.compute_logits = compute_logits
 
     def load_weight_bucket(self, pickled: bytes) -> None:
         self.model_runner.model.load_weights(weights=unpack(pickle.loads(pickled)))

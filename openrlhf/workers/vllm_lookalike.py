@@ -24,7 +24,7 @@ class VllmLookalike:
     generate_responses = RolloutRayActor.__ray_actor_class__.generate_responses
 
     def __init__(self, args: SimpleNamespace, seed: int) -> None:
-        self._engine = TransformersWorker(args.actor.model_name_or_path, args.ds.param_dtype)
+        self._engine = TransformersWorker(args.actor.model_name_or_path, args)
         self._tokenizer = get_tokenizer(args.actor.model_name_or_path, None)
         agent = args.train.agent_func_path
         self.executor = _load_agent_executor(agent) if agent else SingleTurnAgentExecutor(args.reward.remote_url)

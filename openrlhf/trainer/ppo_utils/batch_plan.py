@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
 from openrlhf.trainer.ppo_utils.experience import Experience
@@ -46,13 +47,17 @@ def make_row(
     log_probs: Sequence[float] | None = None,
 ) -> Experience:
     """The experience of one response, in upstream's layout: per-token fields are aligned with `sequences[1:]`."""
-    sequences = torch.tensor([[*prompt_ids, *token_ids]])
+    # Torch reads a Python list several times slower than numpy does.
+    sequences = torch.from_numpy(np.array([[*prompt_ids, *token_ids]], np.int64))
     before = len(prompt_ids) - 1
+    action_mask = np.zeros((1, before + len(token_ids)), np.int64)
+    action_mask[:, before:] = 1
+    sampled = None if log_probs is None else np.array([[0.0] * before + list(log_probs)], np.float32)
     return Experience(
         sequences=sequences,
         attention_mask=torch.ones_like(sequences),
-        action_mask=torch.tensor([[0] * before + [1] * len(token_ids)]),
-        rollout_log_probs=None if log_probs is None else torch.tensor([[0.0] * before + list(log_probs)]),
+        action_mask=torch.from_numpy(action_mask),
+        rollout_log_probs=None if sampled is None else torch.from_numpy(sampled),
         response_length=torch.tensor([len(token_ids)]),
         total_length=torch.tensor([sequences.shape[1]]),
         truncated=torch.tensor([truncated]),

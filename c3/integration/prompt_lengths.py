@@ -1,0 +1,60 @@
+"""Checks each prompt against the room for it, as the model's tokenizer and chat template will write it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from c3.data.question import Question
+from c3.errors import InputError
+from c3.integration.task_datasets import TaskData
+from c3.mas.prompts import role_prompt
+from c3.mas.sampler import TokenSampler
+from c3.mas.team import Team
+from openrlhf.trainer.job import FittedPrompts
+
+
+def fit_prompts(
+    data: TaskData, team: Team, args: SimpleNamespace, tokenizer: Any, context: int | None
+) -> tuple[TaskData, FittedPrompts]:
+    """A prompt is never cut: it is left out, with a warning, or refused. `data.max_len` is lowered to the context."""
+    limit, warnings = f"data.max_len ({args.data.max_len})", _template_warnings(team, tokenizer)
+    if context is not None and context < args.data.max_len:
+        warnings.append(f"{limit} is above the model's context, so {context} tokens is the limit")
+        limit, args.data.max_len = f"the model's context of {context} tokens, which is less than {limit}", context
+    sampler, response = TokenSampler(tokenizer, {}, args.data.max_len), args.rollout.max_new_tokens
+    sets = [*data.train.items(), *data.eval.items()]
+    lengths = {
+        id(question): max(len(role_prompt(role, question, {}, sampler).ids) for role in team.roles)
+        for _, questions in sets
+        for question in questions
+    }
+
+    def fits(question: Question) -> bool:
+        return bool(lengths[id(question)] + (response or 1) <= args.data.max_len)
+
+    problem = f"no room for a response within {limit}"
+    for name, questions in sets:
+        if long := [question for question in questions if not fits(question)]:
+            finding = f"{len(long)} of {len(questions)} prompts of '{name}' leave {problem}, first {long[0].id}"
+            if args.data.overlong_prompts == "error":
+                raise InputError(finding, file=Path(args.task), field="data.max_len")
+            warnings.append(f"{finding}; they are left out")
+    kept = data.filtered(fits)
+    if data.train and not kept.train:
+        raise InputError(f"every train prompt leaves {problem}", file=Path(args.task), field="data.max_len")
+    # A teammate's message may fill all the room that a question leaves.
+    is_known = response and kept.train and not data.skipped and len(team.roles) == 1
+    longest = max(lengths[id(q)] for qs in (*kept.train.values(), *kept.eval.values()) for q in qs) if is_known else 0
+    return kept, FittedPrompts(warnings, longest + response if is_known else None)
+
+
+def _template_warnings(team: Team, tokenizer: Any) -> list[str]:
+    """A task's argument may be meant for only some of its roles' templates."""
+    is_read: dict[str, bool] = {}
+    for chat in (role.chat for role in team.roles if role.chat):
+        for name in chat.kwargs:
+            is_read[name] = is_read.get(name) or name in str(chat.template or tokenizer.chat_template or "")
+    unread = [name for name, read in is_read.items() if not read]
+    return [f"chat_template_kwargs.{name} has no effect: the chat template never reads it" for name in unread]

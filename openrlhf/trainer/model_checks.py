@@ -1,0 +1,139 @@
+"""What can be found wrong with a job's models from their configs and tokenizers, before any weights load."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from peft import get_peft_model
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedModel, SchedulerType
+
+from openrlhf.engine.limits import context_length
+from openrlhf.models import PolicyLoss
+from openrlhf.trainer.job import Job
+from openrlhf.utils import remote_code
+from openrlhf.utils.device import DTYPE_NAMES
+from openrlhf.utils.errors import UsageError
+from openrlhf.utils.run_folder import nearest_existing
+from openrlhf.utils.utils import get_tokenizer
+from openrlhf.workers.export import adapts_tied_embedding, generation_config_as_loaded
+from openrlhf.workers.lora import lora_config, syncs_adapter
+from openrlhf.workers.vllm_arguments import LORA_RANKS
+
+_GIB = 2**30
+_BYTES_A_TRAINED_WEIGHT = 12
+"""In a checkpoint: its fp32 copy and Adam's two moments."""
+
+
+def load_tokenizer(job: Job) -> Any:
+    """The one tokenizer of all policies."""
+    os.environ[remote_code.VARIABLE] = str(int(job.args.trust_remote_code))
+    tokenizers = []
+    for model in dict.fromkeys(spec.model for spec in job.policies.values()):
+        try:
+            tokenizers.append(get_tokenizer(model, None, use_fast=not job.args.data.disable_fast_tokenizer))
+        except (OSError, ValueError) as error:
+            raise UsageError(f"the model '{model}' cannot be loaded: {error}") from error
+        if len(tokenizers) > 1 and _identity(tokenizers[-1]) != _identity(tokenizers[0]):
+            raise UsageError(f"the roles' models must share one tokenizer, but that of '{model}' differs")
+    return tokenizers[0]
+
+
+def check_update_settings(args: SimpleNamespace) -> None:
+    """What upstream's workers would refuse once their models had loaded."""
+    for name in ("actor", "critic"):
+        if (schedule := getattr(args, name).lr_scheduler) not in (known := [kind.value for kind in SchedulerType]):
+            raise UsageError(f"{name}.lr_scheduler is '{schedule}'; expected one of {', '.join(known)}")
+    correction = {name: value for name, value in vars(args.algo.advantage).items() if name.startswith("is_correction")}
+    try:
+        PolicyLoss(dual_clip=args.actor.dual_clip, **correction)
+    except (AssertionError, ValueError) as error:
+        raise UsageError(str(error)) from None
+
+
+class ModelOutlines:
+    """Each policy as it will be trained, on the meta device."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._policies = [_outline(spec.model, job.args) for spec in job.policies.values()]
+        critic = job.args.critic.model_name_or_path
+        self._critics = [_outline(critic, job.args)] if critic else []
+
+    def context_length(self) -> int | None:
+        """A critic that reads whole texts takes their ends, and so sets no limit."""
+        readers = self._policies + ([] if self._job.text_critic_updates else self._critics)
+        return min(filter(None, (context_length(model.config) for model in readers)), default=None)
+
+    def check_lora(self) -> None:
+        args = self._job.args
+        in_vllm = args.rollout.engine == "vllm" and syncs_adapter(args)
+        if in_vllm and (args.ds.lora.rank > LORA_RANKS[-1] or (args.device, args.ds.param_dtype) == ("cuda", "fp32")):
+            raise UsageError(f"vLLM takes adapters in 16 bits and up to rank {LORA_RANKS[-1]}; set ds.lora.sync merged")
+        if any(map(adapts_tied_embedding, self._policies)) and (in_vllm or not syncs_adapter(args)):
+            raise UsageError(
+                "ds.lora.target_modules names the input embedding or the output layer, which this model ties together. "
+                "Leave it out: only the transformers engine, with ds.lora.sync adapter, can follow such an adapter."
+            )
+
+    def rehearse_saving(self, tokenizer: Any) -> None:
+        """Save all but the weights, so that the run's last act is not the first to try."""
+        for model in self._policies:
+            with tempfile.TemporaryDirectory() as folder, generation_config_as_loaded():
+                try:
+                    model.config.save_pretrained(folder)
+                    tokenizer.save_pretrained(folder)
+                except (ValueError, TypeError, NotImplementedError) as error:
+                    raise UsageError(f"'{model.name_or_path}' loads, but could not be saved: {error}") from error
+
+    def check_disk(self) -> list[str]:
+        """Refuse a disk with no room for the final model, and warn of one with none for the checkpoints."""
+        args, run_dir = self._job.args, self._job.run_dir
+        if args.max_steps == 0:
+            return []
+        width = getattr(torch, DTYPE_NAMES[args.ds.param_dtype]).itemsize
+        final = sum(model.num_parameters() for model in self._policies) * (4 if args.ds.lora.rank else width)
+        checkpoint = final * args.ckpt.save_hf + sum(
+            model.num_parameters() * width + model.num_parameters(only_trainable=True) * _BYTES_A_TRAINED_WEIGHT
+            for model in (*self._policies, *self._critics)
+        )
+        free = shutil.disk_usage(nearest_existing(run_dir)).free
+        room = f"{run_dir} has {free / _GIB:.3g} GiB free"
+        if free < final:
+            raise UsageError(f"{room}, but the final model takes {final / _GIB:.3g} GiB; give another --run_dir")
+        # The oldest checkpoint goes only once the next is whole.
+        to_come = max(args.ckpt.max_num + 1 - len(list(run_dir.glob("checkpoints/step_*"))), 1)
+        if args.ckpt.save_steps > 0 and free < final + to_come * checkpoint:
+            return [
+                f"{room}; the final model takes {final / _GIB:.3g} GiB, and each of up to {to_come} more checkpoints "
+                f"about {checkpoint / _GIB:.3g} GiB (ckpt.max_num)"
+            ]
+        return []
+
+
+def _outline(name: str, args: SimpleNamespace) -> PreTrainedModel:
+    try:
+        config = AutoConfig.from_pretrained(name, trust_remote_code=args.trust_remote_code)
+        kind = AutoModelForImageTextToText if hasattr(config, "vision_config") else AutoModelForCausalLM
+        with torch.device("meta"):
+            model = kind.from_config(config, trust_remote_code=args.trust_remote_code)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"the model '{name}' cannot be loaded: {str(error).splitlines()[0]}") from error
+    if os.path.isdir(name) and not any(Path(name).glob("*.safetensors")) and not any(Path(name).glob("*.bin")):
+        if not args.plan_for:
+            raise UsageError(f"the model '{name}' cannot be loaded: the folder holds no weights")
+    if args.ds.lora.rank:
+        try:
+            get_peft_model(model, lora_config(args), low_cpu_mem_usage=True)  # It adapts `model` in place.
+        except ValueError as error:
+            raise UsageError(f"ds.lora.target_modules does not suit '{name}': {error}") from error
+    return model
+
+
+def _identity(tokenizer: Any) -> tuple[Any, ...]:
+    return tokenizer.get_vocab(), tokenizer.chat_template

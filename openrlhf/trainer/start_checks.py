@@ -1,0 +1,54 @@
+"""All that is settled and checked before any weights load. A real start and a dry run both come through here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from openrlhf.trainer.checkpoints import Checkpoints
+from openrlhf.trainer.cluster import has_cluster
+from openrlhf.trainer.job import Job
+from openrlhf.trainer.placement import Node, Placement, plan_placement
+from openrlhf.utils.device import default_dtype_name, device_type
+from openrlhf.utils.flag_values import assign
+
+
+@dataclass(frozen=True)
+class CheckedStart:
+    tokenizer: Any
+    warnings: list[str]
+
+
+def place(job: Job, nodes: Sequence[Node]) -> Placement:
+    """It imports no torch on a CPU, so that workers can start first."""
+    args = job.args
+    if args.device == "auto" and not (has_cluster() or args.plan_for) and nodes[0].gpus:
+        args.device = device_type()  # Ray also counts a GPU that this build of torch cannot use.
+    placement = plan_placement(args, list(job.policies), nodes)
+    assign(args, placement.settings)
+    copies = args.ds.ring_attn_size * args.ds.tensor_parallel_size
+    trained = {name: len(slots) // copies for name, slots in placement.ranks.items() if not name.endswith(".reference")}
+    Checkpoints(job.run_dir, args.ckpt.max_num, args.ckpt.max_mem).check_ranks(trained)
+    return placement
+
+
+def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_models: bool = True) -> CheckedStart:
+    """Without `has_models`, the checks that need the models' own files are left out."""
+    from openrlhf.trainer.model_checks import ModelOutlines, check_update_settings, load_tokenizer
+
+    args, tokenizer, warnings = job.args, None, []
+    args.ds.param_dtype = args.ds.param_dtype or _default_dtype(args.device)
+    check_update_settings(args)
+    if has_models:
+        tokenizer, outlines = load_tokenizer(job), ModelOutlines(job)
+        outlines.check_lora()
+        outlines.rehearse_saving(tokenizer)
+        fitted = job.fit_prompts(tokenizer, outlines.context_length())
+        warnings = fitted.warnings + ([] if args.plan_for else outlines.check_disk())
+    return CheckedStart(tokenizer, warnings)
+
+
+def _default_dtype(device: str) -> str:
+    """A cluster's driver may not see the workers' GPUs."""
+    return "bf16" if device == "cuda" and device_type() != "cuda" else default_dtype_name()
