@@ -1,6 +1,7 @@
-# Two GPUs: one generates, and one trains all weights with ZeRO-3.
+# Two GPUs: one generates, and one trains all weights, at 16 bytes a parameter. 80 GB serve up to about 3B.
+# A single rank has nothing to shard. Without a preset both GPUs train, which serves larger models.
 device: cuda
 train.colocate_all: false
-actor: {num_nodes: 1, num_gpus_per_node: 1, gradient_checkpointing_enable: true}
-vllm: {num_engines: 1, gpu_memory_utilization: 0.9}
-ds.zero_stage: 3
+actor: {num_nodes: 1, num_gpus_per_node: 1}
+vllm.num_engines: 1
+ds.zero_stage: 2

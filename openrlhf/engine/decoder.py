@@ -56,6 +56,10 @@ def cache_token_budget(model: Any) -> int:
     head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
     key_heads = getattr(config, "num_key_value_heads", None) or heads
     token_bytes = 2 * config.num_hidden_layers * key_heads * head_size * model.dtype.itemsize
-    if model.device.type == "cuda":
-        return int(torch.cuda.get_device_properties(model.device).total_memory * CUDA_CACHE_SHARE) // token_bytes
-    return CPU_CACHE_BYTES // token_bytes
+    gpu_bytes = torch.cuda.get_device_properties(model.device).total_memory if model.device.type == "cuda" else None
+    return cache_bytes(gpu_bytes) // token_bytes
+
+
+def cache_bytes(gpu_bytes: int | None) -> int:
+    """The cache's budget on a GPU of this size, or on a CPU."""
+    return CPU_CACHE_BYTES if gpu_bytes is None else int(gpu_bytes * CUDA_CACHE_SHARE)

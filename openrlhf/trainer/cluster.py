@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any
 
-from openrlhf.trainer.placement import CRITIC, Node, Placement
+from openrlhf.memory.machines import with_memory
+from openrlhf.trainer.placement import CRITIC, Node, Placement, shares_process
 from openrlhf.utils import remote_code
 from openrlhf.utils.allocator import allocator_environment
 from openrlhf.utils.device import usable_cores
@@ -32,6 +33,7 @@ _CPU_ENVIRONMENT = {
 }
 _VLLM_CPU_DEFAULTS = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
 _ENGINE_CLASS = "openrlhf.workers.transformers_worker:TransformersWorker"
+_PROBE_SECONDS = 30
 
 
 def has_cluster() -> bool:
@@ -58,13 +60,27 @@ def ray_session(runtime_env: dict[str, Any] | None = None, **embedded_options: A
 
 
 def cluster_nodes() -> list[Node]:
-    """The living nodes, the driver's first."""
+    """The living nodes, the driver's first. One that does not report its memory in time is left without."""
     import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     own = ray.get_runtime_context().get_node_id()
     alive = [node for node in ray.nodes() if node["Alive"]]
     nodes = [Node(n["NodeID"], int(n["Resources"].get("CPU", 0)), int(n["Resources"].get("GPU", 0))) for n in alive]
-    return sorted(nodes, key=lambda node: (node.id != own, node.id))
+    probe = ray.remote(num_cpus=0, max_retries=0)(with_memory)
+    probes = [
+        probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)).remote(node)
+        for node in nodes
+        if node.id != own
+    ]
+    # A cluster's Ray was started with its own list of visible GPUs.
+    visible = None if has_cluster() else os.environ.get("CUDA_VISIBLE_DEVICES")
+    known = {node.id: with_memory(node, visible) if node.id == own else node for node in nodes}
+    for answer in ray.wait(probes, num_returns=len(probes), timeout=_PROBE_SECONDS)[0] if probes else ():
+        with suppress(ray.exceptions.RayError):
+            node = ray.get(answer)
+            known[node.id] = node
+    return sorted(known.values(), key=lambda node: (node.id != own, node.id))
 
 
 def is_lost_process(error: Exception) -> bool:
@@ -120,7 +136,7 @@ class Reservation:
         from openrlhf.workers.host import Hosted
 
         def engines(policy: str) -> list[Hosted]:
-            if self._shares_process(policy):
+            if shares_process(self.args, self.placement, policy):
                 return [self.ranks[policy][0].beside(_ENGINE_CLASS)]
             return [Hosted(_ENGINE_CLASS, **self.actor_options(slots[0])) for slots in self.placement.engines[policy]]
 
@@ -131,12 +147,6 @@ class Reservation:
         self.engines = {
             policy: engines(policy) for policy in self.placement.engines if self.placement.engine == "transformers"
         }
-
-    def _shares_process(self, policy: str) -> bool:
-        """Whether the policy has one rank and one engine, in one place, that never work at once."""
-        ranks = self.placement.ranks[policy]
-        is_pair = len(ranks) == 1 and self.placement.engines[policy] == [ranks]
-        return is_pair and not (self.args.train.async_enable or self.args.speed.no_shared_process)
 
     def _threads(self, slot: int) -> int:
         """Phases take turns, so each gets all of a node's cores, shared among the processes that work at once."""

@@ -10,12 +10,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from openrlhf.utils.errors import UsageError
+from openrlhf.utils.flag_values import flat
 
 CRITIC = "value.critic"
 """No role can have this name."""
 _COLOCATED_SHARE = 0.2
 """Of a GPU, for Ray's books only. It is the share that upstream's vLLM workers ask for."""
-_CPU_TOKENS_A_PASS, _GPU_TOKENS_A_PASS = 800, 16192
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,9 @@ class Node:
     id: str
     cpus: int
     gpus: int
+    gpu_bytes: int | None = None
+    """Of its smallest GPU. None is unknown, here and below."""
+    host_bytes: int | None = None
 
 
 @dataclass
@@ -36,7 +39,9 @@ class Placement:
     engines: dict[str, list[list[int]]] = field(default_factory=dict)
     """The slots of each of a policy's engines."""
     settings: dict[str, Any] = field(default_factory=dict)
-    """The flags that follow from all this."""
+    """The flags that follow from all this. Those that depend on the models' sizes are left to the memory plan."""
+    asked: dict[str, Any] = field(default_factory=dict)
+    """What those flags were before, so that the memory plan can try other placements."""
 
     def tenants(self) -> Counter[int]:
         """How many processes use each slot."""
@@ -52,7 +57,17 @@ def plan_placement(args: SimpleNamespace, policies: Sequence[str], nodes: Sequen
     """Raise `UsageError`, with what was asked and what there is, if the cluster can never hold the run."""
     gpus = sum(node.gpus for node in nodes)
     device = args.device if args.device != "auto" else "cuda" if gpus else "cpu"
-    placement = Placement(device, choose_engine(args.rollout.engine, device))
+    engine = choose_engine(args.rollout.engine, device, assume_vllm=bool(args.plan_for))
+    placement = arrange(args, policies, nodes, device, engine)
+    if not args.plan_for:
+        _check_packages(args)
+    return placement
+
+
+def arrange(
+    args: SimpleNamespace, policies: Sequence[str], nodes: Sequence[Node], device: str, engine: str
+) -> Placement:
+    placement = Placement(device, engine)
     (_place_on_gpus if device == "cuda" else _place_on_cpus)(placement, args, policies, nodes)
 
     copies = args.ds.ring_attn_size * args.ds.tensor_parallel_size
@@ -61,7 +76,7 @@ def plan_placement(args: SimpleNamespace, policies: Sequence[str], nodes: Sequen
             raise UsageError(f"{name} has {len(slots)} ranks, but ring attention and tensor parallelism need {copies}")
     # Upstream's NCCL and CUDA IPC paths send raw parameters, so they cannot merge LoRA.
     has_nccl = device == "cuda" and placement.engine == "vllm" and not args.ds.lora.rank
-    has_flash = device == "cuda" and importlib.util.find_spec("flash_attn") is not None
+    has_flash = device == "cuda" and args.ds.param_dtype != "fp32" and (args.plan_for or _is_installed("flash_attn"))
     placement.settings |= {
         "device": device,
         "rollout.engine": placement.engine,
@@ -70,17 +85,49 @@ def plan_placement(args: SimpleNamespace, policies: Sequence[str], nodes: Sequen
         "vllm.num_engines": len(placement.engines[policies[0]]),
         "vllm.sync_backend": args.vllm.sync_backend if has_nccl else "object_store",
         "ds.attn_implementation": args.ds.attn_implementation or ("flash_attention_2" if has_flash else "sdpa"),
-        "train.max_tokens_per_gpu": args.train.max_tokens_per_gpu
-        or (_GPU_TOKENS_A_PASS if device == "cuda" else _CPU_TOKENS_A_PASS),
     }
+    placement.asked = {flag: value for flag, value in flat(args).items() if flag in placement.settings}
     return placement
 
 
-def choose_engine(asked: str, device: str) -> str:
-    has_vllm = importlib.util.find_spec("vllm") is not None
+def shares_process(args: SimpleNamespace, placement: Placement, policy: str) -> bool:
+    """Whether the policy has one rank and one engine, in one place, that never work at once."""
+    ranks = placement.ranks[policy]
+    is_pair = len(ranks) == 1 and placement.engines[policy] == [ranks]
+    return is_pair and not (args.train.async_enable or args.speed.no_shared_process)
+
+
+def choose_engine(asked: str, device: str, assume_vllm: bool = False) -> str:
+    has_vllm = assume_vllm or _is_installed("vllm")
     if asked == "vllm" and not has_vllm:
         raise UsageError("rollout.engine is vllm, but vLLM is not installed: pip install '.[vllm]' in the checkout")
     return asked if asked != "auto" else "vllm" if has_vllm and device == "cuda" else "transformers"
+
+
+def _check_packages(args: SimpleNamespace) -> None:
+    """Otherwise a missing package would show only when the workers load their models."""
+    ds, attention = args.ds, args.ds.attn_implementation
+    flash = "pip install --no-build-isolation flash-attn==2.8.3"
+    needs = [
+        (ds.ring_attn_size > 1, "ds.ring_attn_size", "ring_flash_attn", "pip install ring-flash-attn"),
+        (ds.ring_attn_size > 1, "ds.ring_attn_size", "flash_attn", flash),
+        (ds.packing_samples, "ds.packing_samples", "flash_attn", flash),
+        (attention == "flash_attention_2", f"ds.attn_implementation {attention}", "flash_attn", flash),
+        (
+            attention == "flash_attention_3",
+            f"ds.attn_implementation {attention}",
+            "flash_attn_interface",
+            "build it from the folder hopper/ of flash-attn's source",
+        ),
+        (ds.use_liger_kernel, "ds.use_liger_kernel", "liger_kernel", "pip install liger-kernel"),
+    ]
+    for is_used, setting, module, fix in needs:
+        if is_used and not _is_installed(module):
+            raise UsageError(f"{setting} needs {module}, which is not installed: {fix}")
+
+
+def _is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
 def _place_on_cpus(placement: Placement, args: SimpleNamespace, policies: Sequence[str], nodes: Sequence[Node]) -> None:
@@ -108,7 +155,6 @@ def _place_on_cpus(placement: Placement, args: SimpleNamespace, policies: Sequen
     for name, shape, _ in _companions(args, policies):
         placement.ranks[name] = spread(name, shape) if _is_fixed(shape) else slots
     placement.settings = dict.fromkeys(["train.colocate_all", "vllm.enable_sleep", "ds.enable_sleep"], False)
-    placement.settings["vllm.gpu_memory_utilization"] = args.vllm.gpu_memory_utilization or 0.5
 
 
 def _place_on_gpus(placement: Placement, args: SimpleNamespace, policies: Sequence[str], nodes: Sequence[Node]) -> None:
@@ -164,14 +210,16 @@ def _place_on_gpus(placement: Placement, args: SimpleNamespace, policies: Sequen
     placement.settings = {
         "train.colocate_all": colocated,
         "vllm.enable_sleep": takes_turns and args.vllm.enable_sleep is not False,
-        "ds.enable_sleep": takes_turns and can_offload if args.ds.enable_sleep is None else args.ds.enable_sleep,
-        "vllm.gpu_memory_utilization": args.vllm.gpu_memory_utilization or (0.5 if colocated else 0.9),
     }
+    if not (takes_turns and can_offload):
+        placement.settings["ds.enable_sleep"] = bool(args.ds.enable_sleep)
 
 
 def _companions(args: SimpleNamespace, policies: Sequence[str]) -> list[tuple[str, SimpleNamespace, str]]:
     """References and the critic, each with its flags and the policy whose slots it shares unless they are fixed."""
-    references = [(f"{policy}.reference", args.ref, policy) for policy in policies if args.algo.kl.init_coef > 0]
+    # Under LoRA the reference is the policy itself, with its adapter off.
+    has_reference = args.algo.kl.init_coef > 0 and not args.ds.lora.rank
+    references = [(f"{policy}.reference", args.ref, policy) for policy in policies if has_reference]
     return references + ([(CRITIC, args.critic, policies[0])] if args.critic.model_name_or_path else [])
 
 

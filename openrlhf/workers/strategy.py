@@ -10,6 +10,7 @@ from typing import Any
 import deepspeed
 import torch.distributed as dist
 
+from openrlhf.memory.states import REDUCE_BUCKET_ELEMENTS
 from openrlhf.utils.deepspeed import DeepspeedStrategy
 from openrlhf.utils.device import device_type, set_device
 from openrlhf.utils.local_ray import RENDEZVOUS_VARIABLE
@@ -32,9 +33,7 @@ class DeviceStrategy(DeepspeedStrategy):
             # DeepSpeed's own fused Adam is compiled at run time; torch ships one.
             optim_dict["params"] |= {"torch_adam": True, "fused": True}
         config: dict[str, Any] = super().get_ds_train_config(optim_dict, **options)
-        if device_type() == "cpu":
-            # The default bucket is a buffer of 500 million elements, and nothing overlaps on a CPU.
-            config["zero_optimization"]["reduce_bucket_size"] = 2**25
+        config["zero_optimization"]["reduce_bucket_size"] = REDUCE_BUCKET_ELEMENTS[device_type()]
         return config
 
 

@@ -64,7 +64,6 @@ def test_each_preset_is_scheduled_as_planned(four_gpus, flags, ranks, engines, s
     expected = {"dtype": "bfloat16", "enable_sleep_mode": shared, "trust_remote_code": False, "enforce_eager": False}
     for _, arguments in launches:
         assert arguments | expected == arguments
-        assert arguments["gpu_memory_utilization"] == (0.5 if shared else 0.9)
 
 
 def test_gpus_that_another_job_holds_are_not_awaited_for_ever(four_gpus):

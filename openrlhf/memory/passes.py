@@ -1,0 +1,99 @@
+"""The memory of one forward or backward pass, apart from weights and their gradients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from openrlhf.memory.shapes import Shape
+from openrlhf.packing.attention import BLOCK_NODES, KEPT_KEYS_PER_NODE
+from openrlhf.packing.logits import KEPT_LOGITS, MIN_SLICE_WIDTH, SLICE_LOGITS
+
+_FP32 = 4
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Results are in bytes."""
+
+    shape: Shape
+    device: str
+    itemsize: int
+    tokens: int
+    row: int
+    """The tokens of the longest row."""
+    keys_per_token: float = 1.0
+    """Variable-length attention gives each of a prompt's answers a copy of the prompt's keys."""
+    is_packed: bool = True
+    attention: str = "sdpa"
+    """What upstream's pass uses."""
+    lora_rank: int = 0
+    has_logits: bool = True
+    has_entropy: bool = False
+
+    def kept(self, checkpointing: bool) -> int:
+        """What the forward pass leaves for the backward pass."""
+        layer = self.shape.hidden * self.itemsize if checkpointing else self._kept_by_layer()
+        return int(self.tokens * (self.shape.layers * layer + 2 * self.shape.hidden * self.itemsize + self._masks()))
+
+    def layer_backward(self, checkpointing: bool) -> int:
+        """What one layer's backward pass adds to that. The most is held inside its MLP."""
+        gradients = (2 * self.shape.mlp + 2 * self.shape.hidden) * self.itemsize
+        return int(self.tokens * (gradients + (self._kept_by_layer() if checkpointing else 0) + self._scores()))
+
+    def layer_forward(self) -> int:
+        """A pass without gradients holds one layer's tensors at a time."""
+        shape = self.shape
+        widths = (4 if self.lora_rank else 3) * shape.mlp + 4 * shape.hidden + 2 * (shape.queries + shape.keys)
+        return int(self.tokens * (widths * self.itemsize + self._masks() + self._scores()))
+
+    def logits(self, backward: bool) -> int:
+        if not self.has_logits:
+            return 0
+        count = self.tokens * self.shape.vocabulary
+        if not self.is_packed:
+            # The backward pass holds the fp32 logits, their gradient and two terms that are being added to it.
+            copies = 4 + 2 * self.has_entropy
+            return count * (copies * _FP32 if backward else _FP32 + self.itemsize)
+        in_slice = min(count, max(SLICE_LOGITS[self.device], self.tokens * MIN_SLICE_WIDTH))
+        working = 2 * in_slice * (_FP32 + self.itemsize)
+        if not backward:
+            return working
+        # A shorter pass than the longest may be the one that keeps its logits.
+        kept = min(count, KEPT_LOGITS) * self.itemsize if count <= 2 * KEPT_LOGITS else 0
+        return working + kept + self.tokens * self.shape.hidden * (_FP32 + self.itemsize)
+
+    def _kept_by_layer(self) -> float:
+        """For each token. Both norms keep an input and an output, and a gated MLP four tensors of its width."""
+        shape, itemsize = self.shape, self.itemsize
+        normed_heads = (shape.queries + shape.keys) * shape.has_head_norms
+        kept = (4 * shape.hidden + 4 * shape.mlp + normed_heads + 7 * self.lora_rank) * itemsize
+        if not self.is_packed:
+            # Transformers' norms keep an fp32 copy too.
+            kept += (2 * shape.hidden + normed_heads) * _FP32
+            masked = 0 if "flash" in self.attention else self.row
+            return kept + (4 * shape.queries + masked) * itemsize + self._scores()
+        if self._is_variable_length():
+            return kept + 2 * (shape.queries + shape.keys * self.keys_per_token) * itemsize + shape.heads * _FP32
+        blocks = self._keys_per_block_token()
+        attention = 2 * (shape.queries + shape.keys * blocks) if blocks else shape.queries + 2 * shape.keys
+        return kept + shape.queries * itemsize + attention * _FP32
+
+    def _is_variable_length(self) -> bool:
+        return self.device == "cuda" and self.itemsize < _FP32
+
+    def _keys_per_block_token(self) -> float:
+        """Each block gathers the keys before it, half a row on average. It is 0 where they are too many to keep."""
+        ratio = 1 + self.row / 2 / BLOCK_NODES[self.device]
+        return ratio if ratio <= KEPT_KEYS_PER_NODE else 0
+
+    def _masks(self) -> float:
+        """For each token. All layers share the blocks' masks."""
+        if not self.is_packed or self._is_variable_length():
+            return 0
+        group = self.shape.heads // self.shape.key_heads
+        return self._keys_per_block_token() * BLOCK_NODES[self.device] * group * _FP32
+
+    def _scores(self) -> int:
+        """For each token. Only eager attention makes the whole matrix."""
+        is_eager = not self.is_packed and self.attention == "eager"
+        return self.shape.heads * self.row * (_FP32 + self.itemsize) if is_eager else 0
