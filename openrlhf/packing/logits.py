@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-SLICE_LOGITS = {"cpu": 2**19, "cuda": 2**26}
+SLICE_LOGITS = {"cpu": 2**19, "cuda": 2**26, "meta": 2**26}
 MIN_SLICE_WIDTH = 512
 KEPT_LOGITS = 2**27
 """Up to this many logits are kept for the backward pass. More are computed again."""
@@ -25,12 +26,23 @@ def token_log_probs(
     return log_probs, entropies[rows] if entropy else None
 
 
-def _slices(hidden: Tensor, weight: Tensor, targets: Tensor) -> list[tuple[slice, Tensor]]:
-    """Each slice of the vocabulary, with the indices of the targets that fall in it."""
+def _slices(hidden: Tensor, weight: Tensor, rows: Tensor, targets: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """Each slice of the vocabulary, which targets fall in it, and their places among its flattened logits.
+
+    The other targets get a valid place too. Picking them out would make the host wait for the GPU.
+    """
     width = max(1, SLICE_LOGITS[hidden.device.type] // len(hidden) // MIN_SLICE_WIDTH) * MIN_SLICE_WIDTH
-    starts = range(0, len(weight), width)
-    members = targets.argsort().split(torch.bincount(targets // width, minlength=len(starts)).tolist())
-    return [(slice(start, start + width), inside) for start, inside in zip(starts, members, strict=True)]
+    homes, columns = targets // width, targets % width
+    places = rows * width + columns
+    for index, start in enumerate(range(0, len(weight), width)):
+        if (rest := len(weight) - start) < width:
+            places = rows * rest + columns.clamp(max=rest - 1)
+        yield slice(start, start + width), homes == index, places
+
+
+def _scores(logits: Tensor, scale: float, origin: Tensor) -> Tensor:
+    """`logits * scale - origin` in fp32, in one pass over memory."""
+    return torch.add(-origin[:, None], logits, alpha=scale)
 
 
 class _SlicedSoftmax(torch.autograd.Function):
@@ -51,17 +63,15 @@ class _SlicedSoftmax(torch.autograd.Function):
         keep: bool,
     ) -> tuple[Tensor, Tensor]:
         scale = _LOG2_E / temperature
-        slices = _slices(hidden, weight, targets)
-        chosen = hidden.new_empty(len(targets), dtype=torch.float32)
+        chosen = hidden.new_full([len(targets)], torch.nan)
         kept, peaks, masses, moments = [], [], [], []
-        for columns, inside in slices:
+        for columns, inside, places in _slices(hidden, weight, rows, targets):
             logits = hidden @ weight[columns].T
             if keep:
                 kept.append(logits)
-            scores = logits.to(torch.float32, copy=keep).mul_(scale)
-            chosen[inside] = scores[rows[inside], targets[inside] - columns.start]
-            peaks.append(scores.amax(dim=1))
-            scores.sub_(peaks[-1][:, None])
+            chosen = torch.where(inside, logits.view(-1).index_select(0, places), chosen)
+            peaks.append(logits.amax(dim=1).float() * scale)
+            scores = _scores(logits, scale, peaks[-1])
             powers = scores.exp2() if entropy else scores.exp2_()
             masses.append(powers.sum(dim=1))
             if entropy:
@@ -75,9 +85,9 @@ class _SlicedSoftmax(torch.autograd.Function):
             entropy_bits = -((peak - total).exp2() * (torch.stack(moments) + (peak - total) * mass)).sum(dim=0)
 
         ctx.save_for_backward(hidden, weight, rows, targets, total, entropy_bits, *kept)
-        ctx.slices, ctx.temperature = slices, temperature
+        ctx.temperature = temperature
         ctx.set_materialize_grads(False)
-        return (chosen - total[rows]) / _LOG2_E, entropy_bits / _LOG2_E
+        return (chosen.float() * scale - total[rows]) / _LOG2_E, entropy_bits / _LOG2_E
 
     @staticmethod
     def backward(ctx: Any, log_prob_grad: Tensor | None, entropy_grad: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -86,14 +96,14 @@ class _SlicedSoftmax(torch.autograd.Function):
         row_grad = -torch.zeros_like(total).index_add_(0, rows, target_grad)[:, None]
         hidden_grad = torch.zeros_like(hidden, dtype=torch.float32)
         weight_grad = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
-        for index, (columns, inside) in enumerate(ctx.slices):
+        for index, (columns, inside, places) in enumerate(_slices(hidden, weight, rows, targets)):
             logits = kept[index] if kept else hidden @ weight[columns].T
-            bits = logits.to(torch.float32, copy=True).mul_(_LOG2_E / ctx.temperature).sub_(total[:, None])
+            bits = _scores(logits, _LOG2_E / ctx.temperature, total)
             factor = row_grad
             if entropy_grad is not None:
                 factor = row_grad - entropy_grad[:, None] / (_LOG2_E * ctx.temperature) * (bits + entropy_bits[:, None])
             grad = bits.exp2_().mul_(factor)
-            grad.index_put_((rows[inside], targets[inside] - columns.start), target_grad[inside], accumulate=True)
+            grad.view(-1).index_add_(0, places, target_grad * inside)
             grad = grad.to(hidden.dtype)
             hidden_grad += grad @ weight[columns]
             if weight_grad is not None:
