@@ -2,24 +2,48 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
+from openrlhf.packing.flash import ChainAttention, flash_serves
 from openrlhf.packing.tree import PrefixTree
 
-BLOCK_NODES = {"cpu": 64, "cuda": 1024}
+BLOCK_NODES = {"cpu": 64, "cuda": 1024, "meta": 1024}
 KEPT_KEYS_PER_NODE = 8
 """Up to this ratio, the blocks' masks and keys are kept for the backward pass. Above it they are made again."""
 
 
 class TreeAttention:
-    """Serves every layer of one forward pass.
+    """Serves every layer of one forward pass: with the flash kernel where there is one, and in blocks elsewhere."""
 
-    Queries go in blocks of consecutive nodes. In depth-first order, a block can see only itself and the ancestors
-    of its first node, so each block is one ordinary attention call with a small mask.
+    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
+        self._tree, self._device = tree, device
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, dropout: float = 0.0) -> Tensor:
+        """From [nodes, heads, head size] to [nodes, heads * head size]. Keys and values may have fewer heads."""
+        if flash_serves(query, dropout):
+            return self._chains(query, key.to(query.dtype), value.to(query.dtype))
+        return self._blocks(query, key, value, dropout)
+
+    @cached_property
+    def _chains(self) -> ChainAttention:
+        return ChainAttention(self._tree, self._device)
+
+    @cached_property
+    def _blocks(self) -> _BlockAttention:
+        return _BlockAttention(self._tree, self._device)
+
+
+class _BlockAttention:
+    """Queries go in blocks of consecutive nodes.
+
+    In depth-first order, a block can see only itself and the ancestors of its first node, so each block is one
+    ordinary attention call with a small mask.
     """
 
     def __init__(self, tree: PrefixTree, device: torch.device) -> None:
@@ -36,8 +60,7 @@ class TreeAttention:
             seen = [part for nodes in own for part in (tree.ancestors(nodes[0]), nodes)]
             self._key_nodes = torch.from_numpy(np.concatenate(seen)).to(device)
 
-    def __call__(self, query: Tensor, key: Tensor, value: Tensor, dropout: float = 0.0) -> Tensor:
-        """From [nodes, heads, head size] to [nodes, heads * head size]. Keys and values may have fewer heads."""
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
         size, key_heads, head_size = key.shape
         group = query.shape[1] // key_heads
         # On a CPU the fp32 kernel is the faster one.

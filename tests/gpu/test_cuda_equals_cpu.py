@@ -3,8 +3,10 @@ import torch
 
 from openrlhf.engine.protocol import Request
 from openrlhf.engine.transformers_engine import TransformersEngine
-from openrlhf.packing import attention, logits
+from openrlhf.packing import attention, flash, logits
+from openrlhf.packing.attention import TreeAttention
 from support.decoding import assert_same_samples, drain
+from support.flash_reference import attention_results, grouped_tree, random_states, random_tree
 from support.packed_batches import assert_close, grouped_batch, load, outputs_and_gradients
 from support.tiny_model import make_tiny_model
 
@@ -40,8 +42,23 @@ def test_packed_outputs_and_gradients_are_the_same(path, monkeypatch, kind, dtyp
     monkeypatch.setitem(attention.BLOCK_NODES, "cuda", 50)
     if recompute:
         monkeypatch.setattr(attention, "KEPT_KEYS_PER_NODE", 0)
+        monkeypatch.setattr(flash, "KEYS_PER_NODE", 0)
         monkeypatch.setattr(logits, "KEPT_LOGITS", 0)
     batch = grouped_batch()
     expected = outputs_and_gradients(load(path, kind), batch, packed=True, entropy=True)
     model, on_device = load(path, kind).to(CUDA, dtype), [tensor.to(CUDA) for tensor in batch]
     assert_close(outputs_and_gradients(model, on_device, packed=True, entropy=True), expected, tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.bfloat16, 2e-2), (torch.float16, 3e-3)])
+@pytest.mark.parametrize(("heads", "key_heads", "head_size"), [(12, 2, 128), (4, 4, 64)])
+def test_the_flash_kernel_gives_the_cpus_attention(dtype, tolerance, heads, key_heads, head_size):
+    """Chains end inside and at the edges of the kernel's tiles, and the last tree needs several calls."""
+    trees = [random_tree(seed, longest=300) for seed in range(8)]
+    trees += [grouped_tree(128, 256, 4), grouped_tree(1, 1, 3), grouped_tree(1000, 1, 70)]
+    for tree in trees:
+        states = random_states(tree, heads, key_heads, head_size)
+        on_device = [tensor.to(CUDA, dtype) for tensor in states]
+        assert flash.flash_serves(on_device[0], 0.0), "this card has no flash kernel"
+        expected = attention_results(TreeAttention(tree, torch.device("cpu")), states)
+        assert_close(attention_results(TreeAttention(tree, torch.device(CUDA)), on_device), expected, tolerance)
