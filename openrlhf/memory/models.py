@@ -143,17 +143,15 @@ def _pass(
     is_packed = shape.is_packable and not (needs_upstream or args.speed.no_response_logits)
     siblings = args.rollout.n_samples_per_prompt if is_packed and not args.speed.no_shared_prefix else 1
     # A row is never split, and a long prompt's answers get a pass of one and a half times its length.
-    tokens = max(budget * ds.ring_attn_size * ds.tensor_parallel_size, row, 3 * prompt // 2 if siblings > 1 else 0)
+    group = min(3 * prompt // 2, prompt + siblings * (row - prompt))
+    tokens = max(budget * ds.ring_attn_size * ds.tensor_parallel_size, row, group)
     tokens = min([tokens, *(count * row for count in (max_rows, rows) if count)])
-    # Shorter answers mean more copies of the prompt's keys. They are taken to be half as long as they may be.
-    answers = siblings * (row - prompt) / 2
     return Pass(
         shape,
         layout.device,
         layout.itemsize,
         tokens // ds.ring_attn_size,
         row,
-        keys_per_token=(siblings * prompt + answers) / (prompt + answers),
         is_packed=is_packed,
         attention=ds.attn_implementation,
         lora_rank=ds.lora.rank,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from openrlhf.memory.shapes import Shape
 from openrlhf.packing.attention import BLOCK_NODES, KEPT_KEYS_PER_NODE
+from openrlhf.packing.flash import KEYS_PER_NODE
 from openrlhf.packing.logits import KEPT_LOGITS, MIN_SLICE_WIDTH, SLICE_LOGITS
 
 _FP32 = 4
@@ -21,8 +22,6 @@ class Pass:
     tokens: int
     row: int
     """The tokens of the longest row."""
-    keys_per_token: float = 1.0
-    """Variable-length attention gives each of a prompt's answers a copy of the prompt's keys."""
     is_packed: bool = True
     attention: str = "sdpa"
     """What upstream's pass uses."""
@@ -73,7 +72,7 @@ class Pass:
             masked = 0 if "flash" in self.attention else self.row
             return kept + (4 * shape.queries + masked) * itemsize + self._scores()
         if self._is_variable_length():
-            return kept + 2 * (shape.queries + shape.keys * self.keys_per_token) * itemsize + shape.heads * _FP32
+            return kept + 2 * (shape.queries + shape.keys * KEYS_PER_NODE) * itemsize + shape.heads * _FP32
         blocks = self._keys_per_block_token()
         attention = 2 * (shape.queries + shape.keys * blocks) if blocks else shape.queries + 2 * shape.keys
         return kept + shape.queries * itemsize + attention * _FP32

@@ -9,9 +9,10 @@ from pathlib import Path
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 
+from openrlhf.memory.machines import described_nodes, local_nodes
 from openrlhf.trainer.cluster import cluster_nodes, has_cluster, ray_session
 from openrlhf.trainer.job import Job
-from openrlhf.trainer.placement import Node
+from openrlhf.trainer.placement import Placement
 from openrlhf.trainer.resume import is_finished
 from openrlhf.trainer.start_checks import check_start, place
 from openrlhf.utils.errors import UsageError
@@ -36,11 +37,21 @@ def rehearse(job: Job) -> Rehearsal:
         filter(None, (*(spec.model for spec in job.policies.values()), args.critic.model_name_or_path))
     )
     absent = [model for model in models if not _is_on_disk(model)]
-    with ray_session() if has_cluster() and not args.plan_for else nullcontext():
-        nodes = cluster_nodes() if has_cluster() else [Node("", 2, 0)]
-        checked = check_start(job, place(job, nodes), nodes, has_models=not absent)
+    asks_cluster = has_cluster() and not args.plan_for
+    with ray_session() if asks_cluster else nullcontext():
+        nodes = cluster_nodes() if asks_cluster else described_nodes(args.plan_for) if args.plan_for else local_nodes()
+        placement = place(job, nodes)
+        checked = check_start(job, placement, nodes, has_models=not absent)
         warnings = checked.warnings + job.prepare()
-    return Rehearsal([], [f"prompt lengths and the model: '{model}' is not on disk" for model in absent], warnings)
+    unchecked = [f"prompt lengths and the model: '{model}' is not on disk" for model in absent]
+    return Rehearsal([f"{'Layout':<12} {_layout(placement)}", *checked.memory.lines()], unchecked, warnings)
+
+
+def _layout(placement: Placement) -> str:
+    ranks = ", ".join(f"{name} x{len(slots)}" for name, slots in placement.ranks.items())
+    engines = f"{placement.engine} x{sum(map(len, placement.engines.values()))}"
+    shared = ", on the same GPUs" if placement.settings["train.colocate_all"] else ""
+    return f"{placement.device}; ranks: {ranks}; engines: {engines}{shared}"
 
 
 def _is_on_disk(model: str) -> bool:

@@ -6,11 +6,11 @@ import gc
 import traceback
 from contextlib import closing
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from openrlhf.trainer.cluster import Reservation, cluster_nodes, is_lost_process, ray_session
 from openrlhf.trainer.job import Job
-from openrlhf.trainer.placement import Placement
+from openrlhf.trainer.placement import Node, Placement
 from openrlhf.trainer.resume import is_finished
 from openrlhf.trainer.start_checks import check_start, place
 from openrlhf.trainer.trackers import Trackers
@@ -19,6 +19,9 @@ from openrlhf.utils.run_folder import hold
 from openrlhf.utils.run_metadata import read_run, write_run
 from openrlhf.utils.stop_signals import StopSignals
 from openrlhf.utils.terminal import Terminal, quiet_terminal
+
+if TYPE_CHECKING:
+    from openrlhf.memory.plan import MemoryPlan
 
 
 def run_job(job: Job, signals: StopSignals, secrets: list[str]) -> int:
@@ -58,7 +61,7 @@ def _train(job: Job, signals: StopSignals, terminal: Terminal) -> int:
         terminal.warn(warning)
     terminal.say(f"Loading on {args.device} in {args.ds.param_dtype}, with the {placement.engine} engine")
     if not (job.run_dir / "metrics.jsonl").exists():
-        write_run(job.run_dir, job.describe(_hardware(args, placement, nodes)))
+        write_run(job.run_dir, job.describe(_hardware(args, placement, nodes, checked.memory)))
 
     models = Models(job, reservation, checked.tokenizer)
     for name, reason in models.fallback_reasons().items():
@@ -68,10 +71,11 @@ def _train(job: Job, signals: StopSignals, terminal: Terminal) -> int:
         return PluginTrainer(job, models, terminal, trackers).fit(signals)
 
 
-def _hardware(args: SimpleNamespace, placement: Placement, nodes: list[Any]) -> dict[str, Any]:
+def _hardware(args: SimpleNamespace, placement: Placement, nodes: list[Node], memory: MemoryPlan) -> dict[str, Any]:
     return {
         "nodes": [{"cpus": node.cpus, "gpus": node.gpus} for node in nodes],
-        "placement": placement.settings | {"ds.param_dtype": args.ds.param_dtype},
+        "placement": placement.settings | memory.settings | {"ds.param_dtype": args.ds.param_dtype},
+        "memory_plan": {"peak_gib": [round(place.peak / 2**30, 2) for place in memory.places]},
     }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from openrlhf.trainer.checkpoints import Checkpoints
 from openrlhf.trainer.cluster import has_cluster
@@ -13,10 +13,14 @@ from openrlhf.trainer.placement import Node, Placement, plan_placement
 from openrlhf.utils.device import default_dtype_name, device_type
 from openrlhf.utils.flag_values import assign
 
+if TYPE_CHECKING:
+    from openrlhf.memory.plan import MemoryPlan
+
 
 @dataclass(frozen=True)
 class CheckedStart:
     tokenizer: Any
+    memory: MemoryPlan
     warnings: list[str]
 
 
@@ -29,15 +33,17 @@ def place(job: Job, nodes: Sequence[Node]) -> Placement:
     assign(args, placement.settings)
     copies = args.ds.ring_attn_size * args.ds.tensor_parallel_size
     trained = {name: len(slots) // copies for name, slots in placement.ranks.items() if not name.endswith(".reference")}
-    Checkpoints(job.run_dir, args.ckpt.max_num, args.ckpt.max_mem).check_ranks(trained)
+    if not args.plan_for:
+        Checkpoints(job.run_dir, args.ckpt.max_num, args.ckpt.max_mem).check_ranks(trained)
     return placement
 
 
 def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_models: bool = True) -> CheckedStart:
     """Without `has_models`, the checks that need the models' own files are left out."""
+    from openrlhf.memory.plan import plan_memory
     from openrlhf.trainer.model_checks import ModelOutlines, check_update_settings, load_tokenizer
 
-    args, tokenizer, warnings = job.args, None, []
+    args, tokenizer, warnings, longest_row = job.args, None, [], None
     args.ds.param_dtype = args.ds.param_dtype or _default_dtype(args.device)
     check_update_settings(args)
     if has_models:
@@ -46,7 +52,10 @@ def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_model
         outlines.rehearse_saving(tokenizer)
         fitted = job.fit_prompts(tokenizer, outlines.context_length())
         warnings = fitted.warnings + ([] if args.plan_for else outlines.check_disk())
-    return CheckedStart(tokenizer, warnings)
+        longest_row = fitted.longest_row
+    memory = plan_memory(job, placement, nodes, longest_row=longest_row)
+    assign(args, memory.settings)
+    return CheckedStart(tokenizer, memory, warnings + memory.warnings)
 
 
 def _default_dtype(device: str) -> str:
