@@ -5,7 +5,8 @@ CHECK_PYTHON := import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11
 # DeepSpeed then compiles nothing while it installs.
 export DS_BUILD_OPS := 0
 
-.PHONY: setup demo test test-slow test-slurm test-vllm test-gpu bench compare-credit lint format release-check constraints
+.PHONY: setup demo test test-slow test-slurm test-vllm test-gpu bench compare-credit lint format release-check \
+	constraints check-constraints
 
 setup: .venv/.installed openrlhf_upstream/manifest.json
 
@@ -48,8 +49,12 @@ format: setup
 release-check: setup
 	PYTHON=$(BIN)/python bash scripts/audit/pre_release.sh
 
+# Not after `setup`, which fails while the constraints contradict pyproject.toml.
 constraints:
-	$(BIN)/python scripts/freeze_constraints.py > constraints.txt
+	$(BIN)/python scripts/freeze_constraints.py
+
+check-constraints: setup
+	$(BIN)/python scripts/freeze_constraints.py --check
 
 # torch goes first, and by its exact version, so that pip settles on the build that this machine offers.
 .venv/.installed: pyproject.toml constraints.txt
