@@ -10,8 +10,7 @@ from types import SimpleNamespace
 
 from openrlhf.memory.engines import cached_tokens, vllm_needs
 from openrlhf.memory.estimate import estimate
-from openrlhf.memory.layout import GENERATE, PHASES, SYNC, Choice, Layout
-from openrlhf.memory.machines import GIB
+from openrlhf.memory.layout import GENERATE, PHASES, SAVE, SYNC, Choice, Layout
 
 GPU_TARGET = 0.9
 """The share of a GPU that derived settings fill. The rest is for fragmentation and the estimate's error."""
@@ -28,7 +27,13 @@ _CPU_TOKENS = (800, 400, 200)
 _MOST_TOKENS, _TOKEN_STEP = 16384, 1024
 _AMPLE_TOKENS = 8192
 """A smaller pass shares fewer prompts and reduces gradients more often, which can cost more than checkpointing."""
-_LARGE_GPU = 70 * GIB
+_TARGET_WITHOUT_CHECKPOINTING = 0.8
+"""Activations then fill most of a GPU, in sizes that change with every pass and so fragment it."""
+_VLLM_LIMITS = ((1024, 16384, 256), (512, 16384, 128), (256, 8192, 8), (64, 2048, 0))
+"""Sequences and tokens a step, and how many of the longest rows the cache must then hold.
+
+Larger steps take their memory from the cache, and sequences that it cannot hold only evict one another.
+"""
 _SHARE_BESIDE_TRAINING = 0.3
 _FEW_SEQUENCES = 8
 
@@ -92,9 +97,14 @@ def _fastest(layout: Layout, sleeps: bool) -> Choice:
         # The engine and the passes compete for memory, so the engine gets a fair share first.
         bases.insert(0, replace(leanest, vllm_share=max(leanest.vllm_share, _SHARE_BESIDE_TRAINING)))
     # A phase that is over the target whatever the passes are does not hold them back.
-    phases = tuple(phase for phase in PHASES if phase not in (GENERATE, SYNC))
-    candidates = (choice for base in bases for choice in _passes(layout, base))
-    choice = next((choice for choice in candidates if _gpu_load(layout, choice, phases) <= GPU_TARGET), leanest)
+    phases = tuple(phase for phase in PHASES if phase not in (GENERATE, SYNC, SAVE))
+
+    def has_margin(choice: Choice) -> bool:
+        return _gpu_load(layout, choice, phases) <= (
+            GPU_TARGET if choice.checkpointing else _TARGET_WITHOUT_CHECKPOINTING
+        )
+
+    choice = next(filter(has_margin, (choice for base in bases for choice in _passes(layout, base))), leanest)
     return _with_engine_grown(layout, choice) if _has_vllm_on_gpus(layout) else choice
 
 
@@ -116,11 +126,10 @@ def _with_engine_grown(layout: Layout, choice: Choice) -> Choice:
     used = max(place.total(GENERATE) if args.vllm.enable_sleep else place.peak for place in places)
     share = choice.vllm_share + max(0, math.floor(100 * (GPU_TARGET - used / size))) / 100
     grown = _with_fixed(args, replace(choice, vllm_share=round(share, 2)))
-    for sequences in (1024, 512) if size >= _LARGE_GPU else ():
-        larger = _with_fixed(args, replace(grown, vllm_sequences=sequences, vllm_tokens=16384))
-        # More sequences than the cache can serve for a quarter of their length would only evict one another.
-        if all(cached_tokens(layout, larger, policy) >= sequences * layout.row / 4 for policy in layout.policies):
-            grown = larger if not starved_policies(layout, larger) else grown
+    for sequences, tokens, rows in _VLLM_LIMITS:
+        grown = _with_fixed(args, replace(grown, vllm_sequences=sequences, vllm_tokens=tokens))
+        needed = max(rows * layout.row, args.data.max_len)
+        if all(cached_tokens(layout, grown, policy) >= needed for policy in layout.policies):
             break
     most = max(grown.vllm_sequences * layout.row, args.data.max_len)
     return _with_fixed(args, replace(grown, vllm_share=min(grown.vllm_share, _share_for(layout, grown, most))))
@@ -130,6 +139,8 @@ def _leanest(layout: Layout, sleeps: bool) -> Choice:
     tokens = layout.row if layout.device == "cuda" else _CPU_TOKENS[-1]
     choice = replace(blind_choice(layout), tokens=tokens, checkpointing=True, states_sleep=sleeps)
     if _has_vllm_on_gpus(layout) and layout.gpu_bytes:
+        sequences, step_tokens, _ = _VLLM_LIMITS[-1]
+        choice = _with_fixed(layout.args, replace(choice, vllm_sequences=sequences, vllm_tokens=step_tokens))
         choice = replace(choice, vllm_share=_share_for(layout, choice, layout.args.data.max_len))
     return _with_fixed(layout.args, choice)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from openrlhf.engine.decoder import MAX_ROWS, cache_bytes
 from openrlhf.engine.fast_decoder import PREFILL_TOKENS
-from openrlhf.memory.layout import GENERATE, PHASES, SCORE, SYNC, Choice, Layout, Part
+from openrlhf.memory.layout import GENERATE, PHASES, SAVE, SCORE, SYNC, Choice, Layout, Part
 from openrlhf.memory.machines import GIB
 from openrlhf.memory.passes import Pass
 from openrlhf.trainer.placement import shares_process
@@ -70,7 +70,8 @@ def engine_parts(layout: Layout, choice: Choice, policy: str) -> list[Part]:
     cache = max(needs.cache(choice.vllm_share, layout.gpu_bytes or 0), needs.token * layout.args.data.max_len)
     has_nccl_buffer = layout.args.vllm.sync_backend != "object_store" and not layout.args.train.colocate_all
     return [
-        Part(f"{name} weights", needs.weights, (GENERATE, SYNC) if sleeps else PHASES),
+        # A sync wakes the weights, and they stay until the next generation has ended.
+        Part(f"{name} weights", needs.weights, (GENERATE, SYNC, SAVE) if sleeps else PHASES),
         Part(f"{name} weights", needs.weights * sleeps, on_host=True),
         Part(f"{name} cache", cache, awake),
         Part(f"{name} activations", needs.working, awake),

@@ -19,6 +19,7 @@ GPU_LIMIT = 0.96
 _CUDA_CONTEXT, _NCCL_BUFFERS = 3 * GIB // 4, GIB // 2
 _WORKER_PROCESS = {"cpu": GIB // 2, "cuda": 2 * GIB}
 _DRIVER_AND_RAY = 5 * GIB // 4
+_GROWING_WITH_ANSWERS = (" activations", " logits", " cache")
 
 Tenant = tuple[str, str]
 """A kind of process, and the policy or model that it serves."""
@@ -53,6 +54,12 @@ class Place:
     @property
     def fits(self) -> bool:
         return self.load <= (GPU_LIMIT if self.is_gpu else 1)
+
+    @property
+    def may_fit(self) -> bool:
+        """On a CPU nothing is reserved ahead, so a run whose answers stay short needs less than the estimate."""
+        certain = tuple(part for part in self.parts if self.is_gpu or not part.name.endswith(_GROWING_WITH_ANSWERS))
+        return replace(self, parts=certain).fits
 
 
 def estimate(layout: Layout, choice: Choice) -> list[Place]:

@@ -69,14 +69,19 @@ def common_size(sizes: list[int | None], used: int) -> int | None:
 
 
 def host_bytes() -> int:
-    """The machine's memory, or its container's limit. A limit on any ancestor binds too."""
+    """The machine's memory and swap, or its container's limit. A limit on any ancestor binds too."""
     own = [Path(line.split(":", 2)[-1].lstrip("/")) for line in _read(_OWN_CGROUPS).splitlines()]
     limits = [
         _read(file).strip()
         for group in {Path(), *own, *(parent for path in own for parent in path.parents)}
         for file in (_CGROUP_ROOT / group / "memory.max", _CGROUP_ROOT / "memory" / group / "memory.limit_in_bytes")
     ]
-    return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdecimal())])
+    return min(
+        [
+            int(psutil.virtual_memory().total + psutil.swap_memory().total),
+            *(int(limit) for limit in limits if limit.isdecimal()),
+        ]
+    )
 
 
 def _cards() -> list[tuple[str, str, int | None]]:

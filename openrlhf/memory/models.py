@@ -86,7 +86,8 @@ def _trained_parts(name: str, states: States, one_pass: Pass, choice: Choice, ph
         parts.append(Part(f"{name} optimizer", states.optimizer() + states.offloaded_gradients(), on_host=True))
         parts.append(Part(f"{name} gradients", states.lasting_gradients(), others))
     elif choice.states_sleep:
-        parts.append(Part(f"{name} optimizer", states.optimizer(), phases))
+        # A checkpoint wakes one optimizer at a time. A critic's needs less then than in its own update.
+        parts.append(Part(f"{name} optimizer", states.optimizer(), phases if name == CRITIC else (*phases, SAVE)))
         parts.append(Part(f"{name} optimizer", states.optimizer() + states.lasting_gradients(), on_host=True))
     else:
         parts.append(Part(f"{name} optimizer", states.optimizer()))
@@ -155,6 +156,7 @@ def _pass(
         is_packed=is_packed,
         attention=ds.attn_implementation,
         lora_rank=ds.lora.rank,
+        has_lora_dropout=bool(ds.lora.rank and ds.lora.dropout),
         has_logits=has_logits,
         has_entropy=args.actor.entropy_coef is not None,
     )

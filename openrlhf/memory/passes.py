@@ -26,6 +26,7 @@ class Pass:
     attention: str = "sdpa"
     """What upstream's pass uses."""
     lora_rank: int = 0
+    has_lora_dropout: bool = False
     has_logits: bool = True
     has_entropy: bool = False
 
@@ -66,6 +67,9 @@ class Pass:
         shape, itemsize = self.shape, self.itemsize
         normed_heads = (shape.queries + shape.keys) * shape.has_head_norms
         kept = (4 * shape.hidden + 4 * shape.mlp + normed_heads + 7 * self.lora_rank) * itemsize
+        if self.has_lora_dropout:
+            # Each adapter keeps a copy of its input, and a mask.
+            kept += (5 * shape.hidden + shape.queries + shape.mlp) * (itemsize + 1)
         if not self.is_packed:
             # Transformers' norms keep an fp32 copy too.
             kept += (2 * shape.hidden + normed_heads) * _FP32

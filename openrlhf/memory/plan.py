@@ -70,8 +70,10 @@ def plan_memory(job: Job, placement: Placement, nodes: Sequence[Node], *, longes
     places = estimate(layout, choice)
     warnings = list(_warnings(layout, choice, places))
     if not fits(layout, choice):
-        refusal = "\n".join(_refusal(layout, choice, places))
-        if not args.cluster.no_memory_check:
+        is_certain = bool(starved_policies(layout, choice)) or not all(place.may_fit for place in places)
+        verdict = "the run does not fit in memory." if is_certain else "memory will run out if the answers are long."
+        refusal = "\n".join([verdict, *_shortfall(layout, choice, places)])
+        if is_certain and not args.cluster.no_memory_check:
             raise UsageError(f"{refusal}\nThis is an estimate. --cluster.no_memory_check starts the run all the same.")
         warnings.insert(0, refusal)
     return MemoryPlan(_settings(layout, choice), places, warnings, list(_notes(layout, choice)))
@@ -107,15 +109,17 @@ def _warnings(layout: Layout, choice: Choice, places: Sequence[Place]) -> Iterat
             yield f"memory is tight: {tables.summary(place)}"
     for policy, tokens in _cache_sizes(layout, choice).items():
         if args.data.max_len <= tokens < min(_FEW_ROWS, layout.samples_an_engine(policy)) * layout.row:
-            yield f"vLLM's cache holds only {tokens // layout.row} of the longest rows, so generation may be slow"
+            yield (
+                f"vLLM's cache holds only {tokens // layout.row} of the longest rows, so generation may be slow. "
+                "It gets more with vllm.tensor_parallel_size, or with GPUs of its own (train.colocate_all false)."
+            )
     if args.ref.offload and args.ds.zero_stage < 3:
         yield "ref.offload has no effect without ds.zero_stage 3"
     if choice.states_sleep and args.ds.zero_stage == 3 and not args.ds.adam_offload:
         yield "ds.enable_sleep under ZeRO-3 compiles DeepSpeed's own Adam, so every node needs nvcc"
 
 
-def _refusal(layout: Layout, choice: Choice, places: Sequence[Place]) -> Iterator[str]:
-    yield "the run does not fit in memory."
+def _shortfall(layout: Layout, choice: Choice, places: Sequence[Place]) -> Iterator[str]:
     for place in places:
         if not place.fits:
             yield f"{tables.summary(place)}: {tables.largest_parts(place)}."

@@ -17,6 +17,8 @@ Settings = Mapping[str, bool | int | float | None]
 
 _MOST_CHANGES, _MOST_REMEDIES = 4, 4
 _GPUS_A_NODE, _MOST_GPUS = 8, 64
+_TAKING_TURNS = "training and generation take turns on every GPU"
+_APART: Settings = {"train.colocate_all": False}
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ def remedies(layout: Layout) -> list[Remedy]:
                 found.append(remedy)
         if found and count > 1:
             break
-    return found[:_MOST_REMEDIES] + list(itertools.islice(_larger_clusters(layout), 1))
+    has_gpus_enough = any(remedy.note == _TAKING_TURNS for remedy in found)
+    return found[:_MOST_REMEDIES] + list(itertools.islice(_larger_clusters(layout), 0 if has_gpus_enough else 1))
 
 
 def _changes(layout: Layout) -> Iterator[Remedy]:
@@ -76,7 +79,9 @@ def _changes(layout: Layout) -> Iterator[Remedy]:
 def _gpu_changes(layout: Layout) -> Iterator[Remedy]:
     args, placement = layout.args, layout.placement
     if spread := _on_every_gpu(layout, layout.nodes):
-        yield Remedy(spread, "training and generation take turns on every GPU")
+        yield Remedy(spread, _TAKING_TURNS)
+    if args.train.colocate_all:
+        yield Remedy(_APART, "generation gets GPUs of its own")
     if placement.asked.get("vllm.enable_sleep") is False:
         yield Remedy({"vllm.enable_sleep": True})
     if args.ds.enable_sleep is False and placement.asked.get("ds.enable_sleep") is None:
@@ -118,7 +123,7 @@ def _larger_clusters(layout: Layout) -> Iterator[Remedy]:
         gpus = min(total, _GPUS_A_NODE)
         nodes = [Node(str(index), gpus, gpus, layout.gpu_bytes) for index in range(total // gpus)]
         spread = _on_every_gpu(layout, nodes)
-        for settings in (spread, {**spread, "ds.zero_stage": 3}):
+        for settings in (spread, {**spread, "ds.zero_stage": 3}, _APART):
             if remedy := _verified(layout, Remedy(settings, nodes=nodes)):
                 yield remedy
 

@@ -111,7 +111,7 @@ def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Sh
         return int(max(value) if isinstance(value, list | tuple) else value)
 
     vocabulary, hidden = model.get_input_embeddings().weight.shape
-    layers, heads = size("num_hidden_layers"), size("num_attention_heads")
+    layers, heads = size("num_hidden_layers"), size("num_attention_heads") or 1
     mlp = size("intermediate_size", "ffn_dim", "n_inner") or 4 * hidden
     if active := size("num_experts_per_tok"):
         expert = size("moe_intermediate_size") or mlp
@@ -127,7 +127,7 @@ def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Sh
         mlp=mlp,
         heads=heads,
         key_heads=size("num_key_value_heads") or heads,
-        head_size=size("head_dim") or hidden // max(heads, 1),
+        head_size=size("head_dim") or hidden // heads,
         vocabulary=vocabulary,
         is_tied=head is None or head.weight is model.get_input_embeddings().weight,
         has_head_norms=any(name.endswith(".q_norm") for name, _ in model.named_modules()),

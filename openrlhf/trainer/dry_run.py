@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,7 @@ class Rehearsal:
 def rehearse(job: Job) -> Rehearsal:
     """Raises what the real start would. With `plan_for`, this machine and its folders are no part of the question."""
     args = job.args
+    logging.getLogger("DeepSpeed").disabled = True  # On import it would print among the plan that it sees no GPU.
     if not args.plan_for:
         check_free(job.run_dir)
         if is_finished(job):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 from openrlhf.trainer.checkpoints import Checkpoints
 from openrlhf.trainer.cluster import has_cluster
@@ -14,12 +15,14 @@ from openrlhf.utils.device import default_dtype_name, device_type
 from openrlhf.utils.flag_values import assign
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
     from openrlhf.memory.plan import MemoryPlan
 
 
 @dataclass(frozen=True)
 class CheckedStart:
-    tokenizer: Any
+    tokenizer: PreTrainedTokenizerBase | None
     memory: MemoryPlan
     warnings: list[str]
 
@@ -44,7 +47,7 @@ def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_model
     from openrlhf.trainer.model_checks import ModelOutlines, check_update_settings, load_tokenizer
 
     args, tokenizer, warnings, longest_row = job.args, None, [], None
-    args.ds.param_dtype = args.ds.param_dtype or _default_dtype(args.device)
+    args.ds.param_dtype = args.ds.param_dtype or _default_dtype(args)
     check_update_settings(args)
     if has_models:
         tokenizer, outlines = load_tokenizer(job), ModelOutlines(job)
@@ -58,6 +61,6 @@ def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_model
     return CheckedStart(tokenizer, memory, warnings + memory.warnings)
 
 
-def _default_dtype(device: str) -> str:
-    """A cluster's driver may not see the workers' GPUs."""
-    return "bf16" if device == "cuda" and device_type() != "cuda" else default_dtype_name()
+def _default_dtype(args: SimpleNamespace) -> str:
+    """A cluster's driver may not see the workers' GPUs, and nobody sees described ones."""
+    return "bf16" if args.device == "cuda" and (args.plan_for or device_type() != "cuda") else default_dtype_name()

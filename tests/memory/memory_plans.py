@@ -23,5 +23,5 @@ def plan_for(cluster, flags="", task="math", **options):
     placement = plan_placement(args, list(method.policies), nodes)
     assign(args, placement.settings)
     args.ds.param_dtype = args.ds.param_dtype or ("bf16" if placement.device == "cuda" else "fp32")
-    job = Job(args, Path(), [], method.policies, method.text_critic_updates, dict, list)
+    job = Job(args, Path(), [], method.policies, method.text_critic_updates, dict, None, list, {})
     return plan_memory(job, placement, nodes, **options)
