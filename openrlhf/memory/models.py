@@ -36,7 +36,9 @@ def policy_parts(layout: Layout, choice: Choice, policy: str) -> list[Part]:
 
 def export_parts(layout: Layout, policy: str) -> list[Part]:
     """What only the first rank holds, while it writes the whole model."""
-    itemsize = _FP32 if layout.args.ds.lora.rank else layout.itemsize if layout.args.ds.zero_stage == 3 else 0
+    ds = layout.args.ds
+    # LoRA is merged in fp32. Below ZeRO-3, that reuses the memory of the copy that every rank makes first.
+    itemsize = (_FP32 if ds.lora.rank else layout.itemsize) - (layout.itemsize if ds.zero_stage < 3 else 0)
     return [Part(f"{policy} export", layout.shape(policy).parameters * itemsize, (SAVE,), on_host=True)]
 
 

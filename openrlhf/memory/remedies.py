@@ -17,6 +17,7 @@ Settings = Mapping[str, bool | int | float | None]
 
 _MOST_CHANGES, _MOST_REMEDIES = 4, 4
 _GPUS_A_NODE, _MOST_GPUS = 8, 64
+_SHORTEST_ANSWER = 128
 _TAKING_TURNS = "training and generation take turns on every GPU"
 _APART: Settings = {"train.colocate_all": False}
 
@@ -69,11 +70,10 @@ def _changes(layout: Layout) -> Iterator[Remedy]:
     if not (args.ds.lora.rank or args.train.enable_ema):
         yield Remedy({"ds.lora.rank": 32}, "trains LoRA adapters, not all weights")
     for divisor in (2, 4):
-        lengths = {"data.max_len": layout.row // divisor}
-        if args.rollout.max_new_tokens:
-            lengths["rollout.max_new_tokens"] = args.rollout.max_new_tokens // divisor
-        if min(lengths.values()) >= 128:
-            yield Remedy(lengths, "shorter prompts and answers")
+        # Prompts keep their room, or the longer ones would be left out.
+        if (answer := (layout.row - layout.prompt) // divisor) >= _SHORTEST_ANSWER:
+            lengths = {"rollout.max_new_tokens": answer, "data.max_len": layout.prompt + answer}
+            yield Remedy(lengths, "shorter answers")
 
 
 def _gpu_changes(layout: Layout) -> Iterator[Remedy]:

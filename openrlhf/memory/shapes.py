@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import copy
-import functools
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 from huggingface_hub import try_to_load_from_cache
-from transformers import AutoConfig, AutoModelForCausalLM, PretrainedConfig, PreTrainedModel
+from torch import nn
+from transformers import AutoConfig, AutoModelForCausalLM, Conv1D, PretrainedConfig
 
 from openrlhf.packing.architectures import unsupported_architecture
 from openrlhf.utils.errors import UsageError
@@ -57,7 +56,8 @@ class Shape:
     is_tied: bool
     has_head_norms: bool
     is_packable: bool
-    config: PretrainedConfig = field(compare=False, repr=False)
+    matrices: Mapping[str, tuple[int, bool]] = field(repr=False)
+    """By the name of each module that LoRA can adapt: its inputs plus outputs, and whether `all-linear` selects it."""
 
     @property
     def embedding(self) -> int:
@@ -76,7 +76,18 @@ class Shape:
         return 2 * self.attention_layers * self.keys
 
     def adapter_parameters(self, rank: int, targets: str | Sequence[str]) -> int:
-        return rank * _adapter_width(self, targets if isinstance(targets, str) else tuple(targets)) if rank else 0
+        """As in PEFT, a target is the end of a module's name."""
+        if not rank:
+            return 0
+        endings = tuple(f".{target}" for target in targets)
+        width = sum(
+            size
+            for name, (size, is_inner) in self.matrices.items()
+            if (is_inner if targets == "all-linear" else f".{name}".endswith(endings))
+        )
+        if not width:
+            raise UsageError(f"ds.lora.target_modules names no layer of the model: {', '.join(targets)}")
+        return rank * width
 
 
 def published_config(name: str) -> PretrainedConfig | None:
@@ -103,7 +114,11 @@ def read_config(name: str, *, may_fetch: bool, trust_remote_code: bool = False) 
 
 def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Shape:
     """Raises `ValueError` if this is no causal language model."""
-    model, text = _empty_model(config, trust_remote_code), config.get_text_config()
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(
+            copy.deepcopy(config), attn_implementation="eager", trust_remote_code=trust_remote_code
+        )
+    text = config.get_text_config()
 
     def size(*names: str) -> int:
         """Families name these differently, and some give one for each layer."""
@@ -132,28 +147,9 @@ def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Sh
         is_tied=head is None or head.weight is model.get_input_embeddings().weight,
         has_head_norms=any(name.endswith(".q_norm") for name, _ in model.named_modules()),
         is_packable=unsupported_architecture(model) is None,
-        config=config,
+        matrices={
+            name: (sum(module.weight.shape), not (module is head or isinstance(module, nn.Embedding)))
+            for name, module in model.named_modules()
+            if isinstance(module, nn.Linear | nn.Embedding | Conv1D)
+        },
     )
-
-
-def _empty_model(config: PretrainedConfig, trust_remote_code: bool) -> PreTrainedModel:
-    with torch.device("meta"):
-        return AutoModelForCausalLM.from_config(
-            copy.deepcopy(config), attn_implementation="eager", trust_remote_code=trust_remote_code
-        )
-
-
-@functools.cache
-def _adapter_width(shape: Shape, targets: str | tuple[str, ...]) -> int:
-    """The parameters of an adapter of rank 1. PEFT itself is asked, since it decides what the names select."""
-    from peft import LoraConfig, inject_adapter_in_model
-
-    # A config of the model's own class exists only if its code was trusted.
-    model = _empty_model(shape.config, not type(shape.config).__module__.startswith("transformers."))
-    try:
-        with torch.device("meta"), warnings.catch_warnings(action="ignore"):
-            lora = LoraConfig(r=1, target_modules=targets if isinstance(targets, str) else list(targets))
-            inject_adapter_in_model(lora, model)
-    except ValueError as error:
-        raise UsageError(f"ds.lora.target_modules: {str(error).splitlines()[0]}") from None
-    return sum(parameter.numel() for name, parameter in model.named_parameters() if "lora_" in name)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from openrlhf.utils.deepspeed_tuning import PIECE_ELEMENTS
+
 REDUCE_BUCKET_ELEMENTS = {"cpu": 2**25, "cuda": 2**27}
 """Gradients are reduced this many at a time. DeepSpeed's own 500 million take two buffers of 1 GB in bf16."""
 
 _FP32, _FP64 = 4, 8
 # DeepSpeed's defaults under ZeRO-3.
 _LIVE_PARAMETERS = _SUB_GROUP_ELEMENTS = 10**9
-_FUSED_STEP_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class States:
     def step_gradients(self) -> int:
         """During the optimizer's step, which flattens gradients and widens them to fp32."""
         if self.is_fused:
-            return self.trained * self.itemsize + min(self.largest_trained, _FUSED_STEP_ELEMENTS[self.device]) * _FP32
+            return self.trained * self.itemsize + min(self.largest_trained, PIECE_ELEMENTS[self.device]) * _FP32
         if self.adam_offload:
             return self.lasting_gradients()
         copies = self.gradient_itemsize + (_FP32 if self.gradient_itemsize < _FP32 else 0)
