@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -40,6 +41,7 @@ def restore_task(saved: Mapping[str, Any], target: Path) -> Path:
     if saved["roles"]:
         roles = target / f"{task.stem}.roles{Path(saved['roles']['path']).suffix}"
         roles.write_text(saved["roles"]["text"], encoding="utf-8")
+        _anchor_templates(roles, Path(saved["roles"]["path"]).parent)
         document["mas"]["roles_path"] = roles.name
     task.write_text(yaml.safe_dump(document, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return task
@@ -54,6 +56,16 @@ def _is_intact(document: Mapping[str, str]) -> bool:
         return redacted_copy(Path(document["path"]), secret_values([], {})) == document["text"]
     except (OSError, ValueError):
         return False
+
+
+def _anchor_templates(roles: Path, folder: Path) -> None:
+    """A role's chat template is named from the folder where its file was."""
+    entries = read_document(roles)
+    named = [(entry, key) for entry in entries for key in entry if entry[key] and key.lower().endswith("template")]
+    for entry, key in named:
+        entry[key] = _anchored("chat_template", entry[key], folder)
+    if named:
+        roles.write_text(json.dumps(entries, indent=2), encoding="utf-8")
 
 
 def _anchored(key: str, value: Any, folder: Path) -> Any:

@@ -13,7 +13,9 @@ from openrlhf.utils.run_metadata import redact_config
 
 
 def nested(flags: Mapping[str, Any]) -> SimpleNamespace:
-    args: SimpleNamespace = hierarchize(Namespace(**flags))
+    # Upstream would turn a value that is a mapping into a section too.
+    args: SimpleNamespace = hierarchize(Namespace(**dict.fromkeys(flags)))
+    assign(args, flags)
     return args
 
 

@@ -151,3 +151,12 @@ def test_a_reproduced_run_has_the_same_metrics_and_weights(tmp_path):
     assert len({row["reward_mean"] for row in again[1:]}) == 3
     assert without_timings(again) == without_timings(first.metrics)
     assert same_weights(first.folder / "final", tmp_path / "run-again/final")
+
+
+def test_a_restored_role_finds_its_chat_template(project, tmp_path):
+    (project / "tasks/own.jinja").write_text("{{ messages }}")
+    (project / "tasks/duo.json").write_text(json.dumps([ROLES[0] | {"chat_template": "own.jinja"}, ROLES[1]]))
+    saved = record()
+    (project / "tasks/duo.json").unlink()
+    planner, _ = job_of(replay_flags(saved, tmp_path / "new")).plugins[0].team.roles
+    assert planner.chat.template == "{{ messages }}"
