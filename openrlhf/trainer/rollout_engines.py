@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import Any
 
 import ray
@@ -53,17 +55,19 @@ class StreamingEngines(EngineGroup):
 
     def __init__(self, actors: Sequence[Any]) -> None:
         super().__init__(actors)
-        self._pending: list[Any] = []
         self._turns = itertools.cycle(self.actors)
+        self._awaited = 0
+        # `ray.wait` would go through every sample in flight each time that one ends.
+        self._ended: SimpleQueue[Future[Completion]] = SimpleQueue()
 
     def submit(self, requests: Sequence[Request]) -> None:
         for request in requests:
             actor = next(self._turns)
-            self._pending += [actor.sample.remote(request, index) for index in range(request.n)]
+            for index in range(request.n):
+                actor.sample.remote(request, index).future().add_done_callback(self._ended.put)
+            self._awaited += request.n
 
     def collect(self) -> list[Completion]:
-        if not self._pending:
-            return []
-        ray.wait(self._pending, num_returns=1)
-        ready, self._pending = ray.wait(self._pending, num_returns=len(self._pending), timeout=0)
-        return list(ray.get(ready))
+        ended = [self._ended.get() for _ in range(self._ended.qsize() or min(1, self._awaited))]
+        self._awaited -= len(ended)
+        return [future.result() for future in ended]

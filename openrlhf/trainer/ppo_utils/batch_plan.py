@@ -48,11 +48,11 @@ def make_row(
 ) -> Experience:
     """The experience of one response, in upstream's layout: per-token fields are aligned with `sequences[1:]`."""
     # Torch reads a Python list several times slower than numpy does.
-    sequences = torch.from_numpy(np.array([[*prompt_ids, *token_ids]], np.int64))
+    sequences = torch.from_numpy(np.fromiter([*prompt_ids, *token_ids], np.int64)[None])
     before = len(prompt_ids) - 1
     action_mask = np.zeros((1, before + len(token_ids)), np.int64)
     action_mask[:, before:] = 1
-    sampled = None if log_probs is None else np.array([[0.0] * before + list(log_probs)], np.float32)
+    sampled = None if log_probs is None else np.fromiter([*[0.0] * before, *log_probs], np.float32)[None]
     return Experience(
         sequences=sequences,
         attention_mask=torch.ones_like(sequences),
