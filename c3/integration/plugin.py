@@ -28,6 +28,8 @@ from openrlhf.utils.run_folder import StepFile
 if TYPE_CHECKING:
     from openrlhf.trainer.plugin_trainer import PluginTrainer
 
+_MOSTLY_CUT = 0.75
+
 
 class TaskPlugin(TrainerPlugin):
     """It imports torch only once the trainer starts, so that a task is checked quickly."""
@@ -39,7 +41,7 @@ class TaskPlugin(TrainerPlugin):
         rollout, corrects = args.rollout, args.algo.advantage.is_correction_level != "off"
         self.sampling = Sampling(rollout.max_new_tokens, rollout.temperature, rollout.top_p, rollout.top_k, corrects)
         self.errors = ErrorWatch(args.reward.max_error_rate)
-        self._has_clipped = False
+        self._has_clipped = self._has_cut_most = False
 
     def start(self, trainer: PluginTrainer) -> None:
         from c3.integration.team_credit import TeamCredit
@@ -126,6 +128,7 @@ class TaskPlugin(TrainerPlugin):
         # Filtered groups count too: the curve shows how the policy does, not what was kept.
         trees = [group.source for group in (*batch.groups, *batch.discarded)]
         metrics |= rollout_metrics(trees)
+        self._report_truncation(step, metrics.get("truncated_rate", 0))
         method = self.method
         if step > self.args.critic.freezing_steps + 1:
             self.ledger.append(
@@ -142,6 +145,13 @@ class TaskPlugin(TrainerPlugin):
             file = self.trainer.run_dir / "rollouts" / f"step_{step:06d}.jsonl"
             file.parent.mkdir(exist_ok=True)
             file.write_text("".join(json.dumps(tree.to_json()) + "\n" for tree in trees))
+
+    def _report_truncation(self, step: int, rate: float) -> None:
+        """A thinking model under a short limit never reaches its answer, and would only learn to hurry."""
+        if rate >= _MOSTLY_CUT and not self._has_cut_most:
+            self._has_cut_most = True
+            limit = "rollout.max_new_tokens" if self.args.rollout.max_new_tokens else "data.max_len"
+            self.trainer.terminal.warn(f"step {step}: {rate:.0%} of the responses were cut off at {limit}")
 
     def state_dict(self) -> dict[str, Any]:
         return {"q_offset": self.team_credit.q_offset}
