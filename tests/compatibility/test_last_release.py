@@ -1,0 +1,105 @@
+"""A run that the released code began is resumed, evaluated, reported and replayed by today's."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+from types import SimpleNamespace
+
+import pytest
+
+from fork.upstream import WHEEL_VARIABLE
+from support.fork_checkout import ROOT, upstream_wheel
+from support.tiny_model import make_tiny_model
+from support.training import COMMAND, PATIENCE, read_lines, same_weights, train, write_task
+
+RELEASE = "4cae299"
+STOPS = """
+import os, signal
+from openrlhf.trainer.ppo_trainer_plugins import TrainerPlugin
+
+class Stops(TrainerPlugin):
+    def log(self, step, metrics, batch):
+        if step == 2:
+            os.kill(os.getpid(), signal.SIGTERM)
+"""
+C3 = [sys.executable, "-m", "c3.cli"]
+
+
+def run(*command, cwd, code=None, status=0):
+    """With `code`, that folder's packages are imported and not the installed ones."""
+    env = os.environ | ({"PYTHONPATH": str(code), WHEEL_VARIABLE: str(upstream_wheel())} if code else {})
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
+    if archive.returncode:
+        # CI names the public data, and must have the history too.
+        (pytest.fail if os.environ.get("C3_SHARED_DIR") else pytest.skip)(f"this copy has no commit {RELEASE}")
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    run(sys.executable, "scripts/audit/upstream_diff.py", "--vendor", cwd=folder, code=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def old(released, tmp_path_factory):
+    """It uses each setting whose default or meaning has changed since: LoRA's rate, its reference, and dropout."""
+    folder = tmp_path_factory.mktemp("old")
+    model = make_tiny_model(folder / "model", attention_dropout=0.1)
+    team = {"roles": "duo", "marl_algorithm": "c3", "c3_fanout": "2,2", "rollout__batch_size": 2}
+    options = {"ds__lora__rank": 2, "algo__kl__init_coef": 0.1, "plugins": ["stops.py:Stops"]}
+    task = write_task(folder, model, **team, **options)
+    (folder / "stops.py").write_text(STOPS)
+    task.write_text(task.read_text().replace("  actor.adam.lr: 0.001\n", ""))
+    run(*COMMAND, "--task", task, "--run_dir", folder / "run", cwd=folder, code=released, status=75)
+    evaluate = [*C3, "eval", "--task", task, "--model", model, "--output", folder / "eval"]
+    run(*evaluate, cwd=folder, code=released)
+    record = json.loads((folder / "run" / "run.json").read_text())
+    assert "ds.lora.sync" not in record["config"], "today's code ran in place of the release"
+    return SimpleNamespace(**locals(), metrics=read_lines(folder / "run" / "metrics.jsonl"))
+
+
+@pytest.fixture(scope="module")
+def resumed(old):
+    return train(old.task, old.folder / "run")
+
+
+def test_the_run_goes_on_from_its_checkpoint_to_the_end(old, resumed):
+    assert "Resuming from step 2" in resumed.stdout
+    assert resumed.metrics[:3] == old.metrics and [row["step"] for row in resumed.metrics] == [0, 1, 2, 3, 4]
+    assert [row["step"] for row in read_lines(resumed.folder / "budget_ledger.jsonl")] == [1, 2, 3, 4]
+    assert not same_weights(resumed.folder / "final", old.model)
+
+
+def test_it_keeps_the_defaults_that_it_began_with_and_says_so(resumed):
+    assert {row["actor_lr"] for row in resumed.metrics[1:]} == {1e-6}
+    assert "actor.adam.lr stays 1e-06" in resumed.stdout and "train.model_dropout stays true" in resumed.stdout
+
+
+def test_a_new_setting_counts_as_a_change_only_when_it_is_given(old, resumed):
+    assert "algo.mask_truncated was false" in train(old.task, resumed.folder, "--mask_truncated", expect=2).stderr
+
+
+def test_the_old_eval_folder_is_continued_and_the_new_model_evaluated(old, resumed):
+    answers = old.folder / "eval" / "answers.jsonl"
+    first, *others = answers.read_text().splitlines(keepends=True)
+    answers.write_text(first)
+    run(*old.evaluate, cwd=old.folder)
+    assert answers.read_text().startswith(first) and len(read_lines(answers)) == 1 + len(others) > 1
+    run(*C3, "eval", "--task", old.task, "--model", resumed.folder, "--output", "after", cwd=old.folder)
+    assert len(read_lines(old.folder / "after" / "answers.jsonl")) == 1 + len(others)
+
+
+def test_the_run_is_reported_and_can_be_replayed(old, resumed):
+    run(*C3, "report", resumed.folder, "--output", "report.html", cwd=old.folder)
+    assert resumed.trees(1)[0]["question"]["id"] in (old.folder / "report.html").read_text()
+    differences = run(*C3, "reproduce", resumed.folder, "--check", cwd=old.folder, status=1)
+    assert {line.partition(":")[0] for line in differences.splitlines()} == {"code"}
