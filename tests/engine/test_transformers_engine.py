@@ -2,17 +2,22 @@ import json
 import logging
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from peft import LoraConfig, get_peft_model, inject_adapter_in_model
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from openrlhf.engine import decoder, fast_decoder
 from openrlhf.engine.protocol import Request
+from openrlhf.engine.stop_strings import through_first_stop
 from openrlhf.engine.transformers_engine import TransformersEngine
+from openrlhf.workers.export import save_merged
+from openrlhf.workers.lora import unmerge
 from support.decoding import assert_same_samples, drain, reference_log_probs
 from support.tiny_model import make_tiny_model, make_tokenizer
 
@@ -228,3 +233,51 @@ def test_other_architectures_decode_with_a_logged_reason(tmp_path, caplog, arch,
     assert f"its architecture is {arch}" in caplog.text
     requests = [Request(size, list(range(9, 9 + size)), 2, 2 + size, log_probs=True) for size in (1, 3, 7)]
     assert_follows_model(model, requests, drain(engine, requests))
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_ids_beyond_the_tokenizer_are_never_sampled(tmp_path, fast):
+    known = len(make_tokenizer())
+    engine = load(make_tiny_model(tmp_path, vocab_size=8 * known), fast)
+    completions = drain(engine, [Request(0, [5, 6], n=32, max_new_tokens=10, temperature=50.0)])
+    sampled = [token for completion in completions.values() for token in completion.token_ids]
+    assert len(sampled) > 200 and known - 20 < max(sampled) < known
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_a_stop_string_ends_a_sample_and_changes_nothing_before_it(paths, fast):
+    engine, tokenizer = load(paths["llama"], fast), make_tokenizer()
+    request = Request(0, [5, 6], n=16, max_new_tokens=30, seed=1)
+    free = drain(engine, [request])
+    texts = [tokenizer.decode(completion.token_ids) for completion in free.values()]
+    stop = tuple(text[2:5] for text in texts if text[:6].isalnum() and len(text) > 6)[:3]
+    stopped = drain(engine, [replace(request, stop=stop)])
+    assert len(stop) == 3 and sum(stopped[key] != free[key] for key in free) >= 3
+    for key, text in zip(free, texts, strict=True):
+        assert tokenizer.decode(stopped[key].token_ids) == through_first_stop(text, stop)
+        assert stopped[key].truncated == (free[key].truncated and not any(each in text for each in stop))
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_an_adapter_is_decoded_beside_the_weights(paths, fast):
+    adapt = partial(inject_adapter_in_model, LoraConfig(r=2, lora_alpha=4, target_modules="all-linear"))
+    engine = TransformersEngine(paths["qwen2"], dtype=torch.float32, device="cpu", fast=fast, adapt=adapt)
+    model = adapt(AutoModelForCausalLM.from_pretrained(paths["qwen2"]))
+    for seed in range(2):
+        torch.manual_seed(seed)
+        adapter = [(name, weight.data.normal_(0, 0.1)) for name, weight in model.named_parameters() if "lora_" in name]
+        engine.load_weights(adapter)
+        assert_follows_model(model, mixed_requests(4), drain(engine, mixed_requests(4)))
+
+
+def test_a_merged_model_in_16_bits_gets_its_small_update_back(paths, tmp_path):
+    base = AutoModelForCausalLM.from_pretrained(paths["qwen2"], dtype=torch.bfloat16)
+    adapted = get_peft_model(base, LoraConfig(r=2, target_modules="all-linear"), autocast_adapter_dtype=False)
+    for name, weight in adapted.named_parameters():
+        if "lora_B" in name:
+            weight.data.fill_(1e-7)
+    adapted.save_pretrained(tmp_path / "adapter")
+    save_merged(str(paths["qwen2"]), torch.bfloat16, tmp_path)
+    loaded = AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.bfloat16)
+    unmerge(tmp_path / "adapter", loaded)
+    torch.testing.assert_close(loaded.state_dict(), base.state_dict(), rtol=0, atol=1e-8)

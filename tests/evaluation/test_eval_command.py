@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import string
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -206,3 +208,37 @@ def test_another_data_file_and_a_reward_file_in_openrlhf_s_convention(server, tm
     (tmp_path / "task.yaml").write_text(json.dumps(task))
     run(*server.flags, "--dataset", "more.csv", "-o", "out")
     assert saved(tmp_path / "out")["eval/more/reward_mean"] == 0.5
+
+
+def change_task(**settings):
+    task = json.loads(Path("task.yaml").read_text())
+    Path("task.yaml").write_text(json.dumps(task | {"trainer": task["trainer"] | settings}))
+
+
+def test_an_endpoint_gets_each_role_s_template_arguments_and_they_belong_to_the_folder(server, tmp_path):
+    change_task(chat_template_kwargs={"enable_thinking": False})
+    (tmp_path / "roles.json").write_text(
+        json.dumps([DUO[0] | {"chat_template_kwargs": {"enable_thinking": True}}, DUO[1]])
+    )
+    run(*server.flags, "--model", "{role}", "-o", "out")
+    thinking = {(seen["model"], seen["chat_template_kwargs"]["enable_thinking"]) for seen in server.seen}
+    assert thinking == {("reasoner", True), ("actor", False)}
+    change_task(stop=["5"])
+    with pytest.raises(InputError, match="other settings"):
+        run(*server.flags, "--model", "{role}", "-o", "out")
+
+
+def test_a_local_model_gets_the_task_s_template_and_stop_strings(tmp_path):
+    from support.tiny_model import make_tiny_model
+
+    make_tiny_model(tmp_path / "model")
+    (tmp_path / "base.jinja").write_text("{{ messages[-1].content }}{{ padding_text }}")
+    (tmp_path / "judge.py").write_text("def judge(row, response):\n    return float(len(response))\n")
+    stop = list(string.ascii_letters)
+    change_task(chat_template="base.jinja", chat_template_kwargs={"padding_text": "-" * 60}, stop=stop)
+    run("--model", "model", "--alone", "--max-len", "150", "--n", "8", "--temperature", "1", "-o", "out")
+    # With the model's own template, or with no padding, the long question would fit.
+    assert saved(tmp_path / "out")["too_long"] == 1
+    trees = map(json.loads, (tmp_path / "out" / "answers.jsonl").read_text().splitlines())
+    texts = [node["text"] for tree in trees for node in tree["nodes"]]
+    assert any(text[-1:] in stop for text in texts) and not any(set(text[:-1]) & set(stop) for text in texts)

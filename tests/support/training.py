@@ -140,3 +140,11 @@ class Pause:
 
     def release(self):
         self.file.touch()
+
+
+def changes_in_log_probs(run):
+    """The trainer's and the engine's, from the `Probe` plugin's first reading to its last."""
+    import torch
+
+    first, *_, last = read_lines(run.folder / "probes.jsonl")
+    return [torch.tensor(last[side]).double() - torch.tensor(first[side]).double() for side in ("trainer", "engine")]

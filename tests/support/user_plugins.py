@@ -66,3 +66,44 @@ class Interrupts(TrainerPlugin):
         while at == str(step) and not os.path.exists(file):
             open(f"{file}.asked", "w").close()
             time.sleep(0.05)
+
+
+class NanAdvantage(TrainerPlugin):
+    """Spoils one row in each of the steps that NAN_STEPS lists."""
+
+    def advantages(self, batch):
+        if str(batch.step) in os.environ.get("NAN_STEPS", "").split():
+            batch.groups[0].rows[0].advantages[0, -1] = float("nan")
+
+
+class Probe(TrainerPlugin):
+    """Writes the trainer's and the engine's log-probs of one text to probes.jsonl, at every evaluation."""
+
+    def start(self, trainer):
+        self.trainer = trainer
+
+    def evaluate(self, step):
+        tokens = self.trainer.tokenizer("Say 7. Then a few more words, so that 50 tokens are compared.")["input_ids"]
+        (learner,) = self.trainer.learners.values()
+        sides = {"trainer": learner.policy, "engine": learner.engine}
+        probe = {"tokens": tokens} | {name: side.run("prompt_log_probs", tokens)[0] for name, side in sides.items()}
+        with (self.trainer.run_dir / "probes.jsonl").open("a") as file:
+            print(json.dumps(probe), file=file)
+        return {}
+
+
+class InspectsVllm(TrainerPlugin):
+    """Logs the limits that vLLM's scheduler really has, and the largest token that was sampled."""
+
+    def start(self, trainer):
+        (self.engine,) = trainer.learners["policy"].engine.actors
+
+    def log(self, step, metrics, batch):
+        import ray
+
+        limits = ray.get(self.engine.__ray_call__.remote(lambda worker: vars(worker.llm.vllm_config.scheduler_config)))
+        metrics |= {f"vllm/{name}": limits[name] for name in ("max_num_seqs", "max_num_batched_tokens")}
+        if batch:
+            metrics["vllm/largest_token"] = max(
+                int(row.sequences.max()) for group in batch.groups for row in group.rows
+            )

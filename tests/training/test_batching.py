@@ -88,3 +88,12 @@ def test_a_few_errors_pass_and_many_stop_the_run_naming_the_cause():
     watch.add([right, failed, failed])
     with pytest.raises(StopTraining, match="the judge is away"):
         watch.add([right] + [failed] * 20)
+
+
+def test_one_bad_prompt_in_a_draw_of_one_stops_nothing():
+    watch, right, failed = ErrorWatch(0.25), Verdict(1.0, "correct"), Verdict.error("this row is broken")
+    watch.add([failed] * 4, per_prompt=4)
+    watch.add([right] * 44, per_prompt=4)
+    watch.add([failed] * 4, per_prompt=4)
+    with pytest.raises(StopTraining, match="failed on 20 of the last 64"):
+        watch.add([failed] * 12, per_prompt=4)

@@ -76,3 +76,13 @@ def test_a_run_never_lands_in_rays_copy_of_the_working_directory(tmp_path, monke
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     assert locate_run("runs/a", None, "task") == tmp_path / "home" / "openrlhf-c3" / "runs" / "a"
     assert locate_run("/shared/a", None, "task").as_posix() == "/shared/a"
+
+
+@pytest.mark.parametrize(("name", "old", "new"), [("weights", "xx", "xy"), ("state.json", '"step": 2', '"step": 7')])
+def test_a_checkpoint_that_changed_at_the_same_size_is_skipped(tmp_path, name, old, new):
+    checkpoints, warnings = Checkpoints(tmp_path, 3, math.inf), []
+    checkpoints.save(1, {"step": 1}, write_weights)
+    file = checkpoints.save(2, {"step": 2}, write_weights) / name
+    file.write_text(file.read_text().replace(old, new, 1))
+    assert checkpoints.newest(warnings.append)[1] == {"step": 1}
+    assert "damaged" in warnings[0] and name in warnings[0]

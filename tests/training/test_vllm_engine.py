@@ -1,19 +1,19 @@
-"""Real vLLM: its CPU build under `make test-vllm`, and the GPU presets under `make test-gpu`."""
+"""Real vLLM: its CPU build, under `make test-vllm`."""
 
 import pytest
 
-from support.tiny_model import make_tiny_model
-from support.training import plugin, same_weights, train, write_task
+from support.tiny_model import make_tiny_model, make_tokenizer
+from support.training import changes_in_log_probs, plugin, same_weights, train, write_task
 
 pytestmark = pytest.mark.vllm
 VLLM = {"rollout__engine": "vllm", "data__max_len": 512, "rollout__top_k": 30}
+# vLLM's attention kernels need heads of 64.
+SHAPE = {"hidden_size": 128, "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 64}
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    # vLLM's attention kernels need heads of 64.
-    shape = {"hidden_size": 128, "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 64}
-    return make_tiny_model(tmp_path_factory.mktemp("model"), **shape)
+    return make_tiny_model(tmp_path_factory.mktemp("model"), **SHAPE)
 
 
 def test_grpo_trains_and_the_engine_follows(tmp_path, model):
@@ -39,14 +39,23 @@ def test_a_sync_that_does_nothing_stops_the_run_on_vllm(tmp_path, model):
     assert "the rollout engine does not follow the trainer" in run.stderr
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize(("preset", "gpus"), [("one_gpu", 1), ("two_gpus", 2), ("multi_node", 1)])
-def test_each_preset_trains(tmp_path, model, preset, gpus):
-    import torch
+def test_the_engine_follows_one_lora_step_at_a_tiny_rate(tmp_path, model):
+    options = {"ds__lora__rank": 8, "actor__adam__lr": 1e-6, "max_steps": 1}
+    run = train(write_task(tmp_path, model, plugins=[plugin("Probe")], **options, **VLLM), tmp_path / "run")
+    trainer, engine = changes_in_log_probs(run)
+    assert (engine - trainer).norm() < trainer.norm() / 3
 
-    pytest.importorskip("vllm")
-    if torch.cuda.device_count() < gpus:
-        pytest.skip(f"it needs {gpus} GPU(s)")
-    task = write_task(tmp_path, model, ds__param_dtype="bf16", rollout__sync_check_steps=1, ckpt__save_steps=1, **VLLM)
-    run = train(task, tmp_path / "run", "--preset", preset)
-    assert "on cuda" in run.stdout and run.metrics[-1]["actor_grad_norm"] > 0
+
+def test_limits_stop_strings_and_a_padded_vocabulary(tmp_path):
+    known = len(make_tokenizer())
+    model = make_tiny_model(tmp_path / "model", vocab_size=8 * known, **SHAPE)
+    options = {"rollout__stop": ["a", "7"], "rollout__temperature": 5.0, "rollout__n_samples_per_prompt": 16}
+    options |= {"vllm__max_num_seqs": 5, "vllm__max_num_batched_tokens": 96, "max_steps": 1}
+    task = write_task(tmp_path, model, plugins=[plugin("InspectsVllm")], **(VLLM | options))
+    run = train(task, tmp_path / "run", "--top_k", -1)
+    assert (run.metrics[1]["vllm/max_num_seqs"], run.metrics[1]["vllm/max_num_batched_tokens"]) == (5, 96)
+    assert known - 20 < run.metrics[1]["vllm/largest_token"] < known
+    nodes = [node for tree in run.trees(1) for node in tree["nodes"]]
+    stopped = [node for node in nodes if {"a", "7"} & set(node["text"])]
+    assert stopped and not any(node["truncated"] or {"a", "7"} & set(node["text"][:-1]) for node in stopped)
+    assert all(node["tokens"] <= len(node["text"].encode()) + 1 for node in stopped)

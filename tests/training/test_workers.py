@@ -1,39 +1,18 @@
-"""The real workers, on one and on two DeepSpeed ranks, driven without an engine."""
+"""Updates by the real workers, on one and on two DeepSpeed ranks. One file, so that their processes start once."""
 
-import random
-from types import SimpleNamespace
+import math
 
 import pytest
 import torch
+from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from c3.integration.experiences import tree_group
-from c3.integration.flags import resolve_args
-from c3.integration.marl_specs import load_task
-from c3.integration.method import settle_method
-from c3.integration.plugin import TaskPlugin
-from c3.mas.fanout import tree_shape
-from c3.mas.team import load_team
-from c3.mas.tree import Node, Tree
-from c3.verifiers.base import Verdict
-from openrlhf.trainer.cluster import worker_environment
-from openrlhf.trainer.learner import Learner
-from openrlhf.trainer.ppo_trainer_plugins import Batch
-from openrlhf.trainer.worker_group import WorkerGroup
-from openrlhf.utils.flag_values import assign
+from openrlhf.trainer.sync_check import check_weight_sync
 from openrlhf.utils.local_ray import embedded_ray
-from openrlhf.workers.host import Hosted
-from support.scripted_team import make_question
 from support.tiny_model import make_tiny_model
-from support.training import weights, write_task
+from support.training import weights
+from support.worker_bench import RATE, Bench, assert_same_change, exported, flat_trees, make_tree, setup, take_step
 
-# With a huge epsilon, Adam's first step is the gradient itself.
-LINEAR_ADAM = {
-    f"{model}__{name}": value
-    for model in ("actor", "critic")
-    for name, value in {"adam__lr": 1e3, "adam__eps": 1e4, "max_norm": 0}.items()
-}
-RATE = 0.1
 FEATURES = {
     "plain": {},
     "kl_loss_entropy": {"algo__kl__init_coef": 0.3, "algo__kl__use_loss": True, "actor__entropy_coef": 0.05},
@@ -43,92 +22,10 @@ FEATURES = {
 }
 
 
-class Bench:
-    """Processes that are kept, and given new models for each case."""
-
-    def __init__(self):
-        self.hosts = {}
-
-    def learner(self, args, reference_model=None):
-        policy = self._group("policy:PolicyWorker", args, args.actor.model_name_or_path, 10, None)
-        reference = critic = None
-        if args.algo.kl.init_coef:
-            reference = self._group("policy:ReferenceWorker", args, reference_model)
-        if args.critic.model_name_or_path:
-            critic = self._group("critic:CriticWorker", args, args.critic.model_name_or_path, 10)
-        return Learner(policy, reference, critic, SimpleNamespace(actors=None), None)
-
-    def _group(self, worker, args, *model_args):
-        ranks = args.actor.num_gpus_per_node
-        if (worker, ranks) not in self.hosts:
-            options = {"runtime_env": {"env_vars": worker_environment(args, "cpu") | {"OMP_NUM_THREADS": "1"}}}
-            self.hosts[worker, ranks] = [
-                Hosted(f"openrlhf.workers.{worker}", num_cpus=0, **options) for _ in range(ranks)
-            ]
-        group = WorkerGroup(self.hosts[worker, ranks], args, {})
-        group.start_loading(*model_args)
-        group.finish_loading()
-        return group
-
-
 @pytest.fixture(scope="module")
 def bench():
     with embedded_ray(num_cpus=1, log_to_driver=False):
         yield Bench()
-
-
-def setup(bench, folder, model, ranks, *flags, reference=None, **settings):
-    task = load_task(write_task(folder, model, **(LINEAR_ADAM | settings)))
-    args, team = resolve_args(task, flags), load_team(task)
-    method = settle_method(args, team)
-    derived = {"ds.attn_implementation": "sdpa", "vllm.sync_backend": "object_store", "train.max_tokens_per_gpu": 40}
-    assign(args, derived | {"actor.num_gpus_per_node": ranks})
-    learner = bench.learner(args, reference and str(reference))
-    plugin = TaskPlugin(task, args, team, method, None)
-    trainer = {"learners": {"policy": learner}, "tokenizer": None, "text_critic": None, "run_dir": folder}
-    plugin.start(SimpleNamespace(args=args, **trainer))
-    return plugin, learner
-
-
-def make_tree(number, fanout, roles, rewards):
-    draws, parents, nodes = random.Random(number), tree_shape(fanout), []
-    prompts = {parent: [draws.randrange(3, 200) for _ in range(draws.randint(4, 12))] for parent in parents}
-    leaf_rewards = iter(rewards)
-    for index, parent in enumerate(parents):
-        depth = 0 if parent is None else nodes[parent].depth + 1
-        response = [draws.randrange(3, 200) for _ in range(draws.randint(1, 9))]
-        node = Node(index, parent, depth, roles[depth], depth == len(fanout) - 1)
-        node.prompt_ids, node.token_ids, node.tokens = prompts[parent], response, len(response)
-        if node.is_leaf:
-            reward = next(leaf_rewards)
-            node.verdict = Verdict.error("away") if reward is None else Verdict(reward, "incorrect")
-        nodes.append(node)
-    return Tree(make_question(number), nodes)
-
-
-def take_step(plugin, learner, trees):
-    batch = Batch(1, 0, [tree_group(tree, plugin.method.policy_of_role) for tree in trees])
-    rows = [row for group in batch.groups for row in group.rows]
-    learner.annotate(rows)
-    plugin.advantages(batch)
-    return rows, learner.update(rows, 1, seed=3)
-
-
-def flat_trees():
-    rewards = [[1, 0, 0.5, 0], [0.4] * 4, [1, 1, None, 1], [0, 1, None, 0.2]]
-    return [make_tree(number, (4,), ["policy"], own) for number, own in enumerate(rewards)]
-
-
-def exported(group, folder):
-    group.run("export", folder)
-    return weights(folder)
-
-
-def assert_same_change(start, first, second):
-    largest = max(float((second[name] - start[name]).abs().max()) for name in start if name in second)
-    assert largest > 1e-4
-    for name in second:
-        torch.testing.assert_close(first[name], second[name], rtol=0, atol=2e-3 * largest, msg=name)
 
 
 def cases():
@@ -200,3 +97,97 @@ def test_a_model_that_cannot_be_packed_falls_back_with_a_reason(bench, tmp_path)
     plugin, learner = setup(bench, tmp_path, model, 1)
     assert "gemma2" in learner.policy.forward_pass.fallback_reason.lower()
     assert take_step(plugin, learner, flat_trees())[1]["actor_grad_norm"] > 0
+
+
+def nan_reference(rows):
+    rows[0].base_action_log_probs[0, -1] = math.nan
+
+
+def huge_advantage(rows):
+    rows[0].advantages *= 1e30
+
+
+def nan_advantage(rows):
+    rows[0].advantages[0, -1] = math.nan
+
+
+@pytest.mark.parametrize(
+    ("stage", "dtype", "ranks", "flags"),
+    [
+        (2, "fp32", 1, []),
+        (2, "bf16", 2, []),
+        (3, "fp32", 2, []),
+        (0, "fp32", 1, []),
+        (1, "bf16", 1, ["--ds.grad_accum_dtype", "fp32"]),
+        pytest.param(1, "fp32", 2, [], marks=pytest.mark.slow),
+        pytest.param(3, "bf16", 1, [], marks=pytest.mark.slow),
+    ],
+)
+def test_an_update_that_is_not_finite_leaves_no_trace(bench, tmp_path, tiny, stage, dtype, ranks, flags):
+    options = {"ds__zero_stage": stage, "ds__param_dtype": dtype, "algo__kl__init_coef": 0.1, "algo__kl__use_loss": 1}
+    options |= {"actor__lr_scheduler": "linear", "actor__lr_warmup_ratio": 0}
+    faults = {nan_reference: "actor_loss", huge_advantage: "actor_gradient", nan_advantage: "advantage"}
+    results = []
+    for spoilers in (faults, {}):
+        plugin, learner = setup(bench, tmp_path, tiny, ranks, *flags, reference=tiny, **options)
+        for spoil, fault in spoilers.items():
+            metrics = take_step(plugin, learner, flat_trees(), spoil)[1]
+            assert [key for key in metrics if "nonfinite" in key] == [f"nonfinite/{fault}"]
+        assert not any("nonfinite" in key for key in take_step(plugin, learner, flat_trees())[1])
+        results.append(exported(learner.policy, tmp_path / str(len(results))))
+    assert_same_change(weights(tiny), *results)
+
+
+@pytest.mark.parametrize(
+    "lora", [{}, {"ds__lora__rank": 2}, {"ds__lora__rank": 2, "ds__lora__sync": "merged"}], ids=str
+)
+def test_zero_3_passes_a_sync_check_and_saves_after_an_update(bench, tmp_path, tiny, lora):
+    plugin, learner = setup(bench, tmp_path, tiny, 2, with_engine=True, ds__zero_stage=3, **lora)
+    for _ in range(2):
+        take_step(plugin, learner, flat_trees())
+    before = exported(learner.policy, tmp_path / "before")
+    assert check_weight_sync(learner) < 1e-5
+    learner.policy.annotate(take_step(plugin, learner, flat_trees(), nan_advantage)[0], "action_log_probs")
+    after = exported(learner.policy, tmp_path / "after")
+    assert all(before[name].equal(after[name]) for name in before)
+
+
+@pytest.mark.parametrize(("stage", "ranks"), [(2, 1), (3, 2)])
+def test_under_lora_the_adapter_switched_off_is_the_reference(bench, tmp_path, tiny, stage, ranks):
+    options = {"ds__lora__rank": 2, "ds__zero_stage": stage, "algo__kl__init_coef": 0.1}
+    plugin, learner = setup(bench, tmp_path, tiny, ranks, **options)
+    take_step(plugin, learner, flat_trees())
+    rows, metrics = take_step(plugin, learner, flat_trees())
+    assert learner.reference is None and metrics["kl"] != 0
+    base = AutoModelForCausalLM.from_pretrained(tiny)
+    for row in rows:
+        expected = base(row.sequences).logits[:, :-1].log_softmax(-1).gather(2, row.sequences[:, 1:, None])[..., 0]
+        torch.testing.assert_close(row.base_action_log_probs * row.action_mask, expected * row.action_mask)
+    assert max(float((row.action_log_probs - row.base_action_log_probs).abs().max()) for row in rows) > 1e-3
+
+
+def test_an_adapter_on_a_tied_head_is_exported_as_it_was_trained(bench, tmp_path, tiny):
+    targets = {"ds__lora__rank": 4, "ds__lora__target_modules": ["q_proj", "lm_head"]}
+    plugin, learner = setup(bench, tmp_path, tiny, 1, with_engine=True, **targets)
+    take_step(plugin, learner, flat_trees())
+    assert check_weight_sync(learner) < 1e-5
+    learner.policy.run("export", tmp_path / "out")
+    tokens, base = torch.arange(3, 40)[None], AutoModelForCausalLM.from_pretrained(tiny)
+    start = base(tokens).logits
+    merged = AutoModelForCausalLM.from_pretrained(tmp_path / "out")(tokens).logits
+    assert (merged - start).abs().max() > 1e-2
+    torch.testing.assert_close(merged, PeftModel.from_pretrained(base, tmp_path / "out" / "adapter")(tokens).logits)
+    trained = learner.policy.run("prompt_log_probs", tokens[0].tolist())[0]
+    assert merged[0].log_softmax(-1)[range(36), tokens[0, 1:]].tolist() == pytest.approx(trained, abs=1e-5)
+
+
+@pytest.mark.parametrize("flags", [[], ["--speed.off"], ["--train.model_dropout"]], ids=str)
+def test_a_models_dropout_is_off_in_updates_unless_it_is_asked_for(bench, tmp_path, flags):
+    model = make_tiny_model(tmp_path / "model", attention_dropout=0.5)
+    still = {"actor__adam__lr": 0, "algo__kl__init_coef": 0.01, "algo__kl__use_loss": True, "train__batch_size": 8}
+    plugin, learner = setup(bench, tmp_path, model, 1, *flags, reference=model, **still)
+    metrics = take_step(plugin, learner, flat_trees())[1]
+    drift = max(abs(metrics[key]) for key in ("kl", "ppo_kl", "ppo_clip_ratio"))
+    assert drift > 1e-4 if "--train.model_dropout" in flags else drift < 1e-6
+    learner.policy.run("export", tmp_path / "out")
+    assert AutoModelForCausalLM.from_pretrained(tmp_path / "out").config.attention_dropout == 0.5
