@@ -35,6 +35,14 @@ def set_device(index: int) -> None:
 
     if device_type() == "cuda":
         torch.cuda.set_device(index)
+        avoid_cudnn_attention()
+
+
+def avoid_cudnn_attention() -> None:
+    """Torch prefers cuDNN on recent cards, but it builds a graph for each new shape, and our shapes rarely repeat."""
+    import torch
+
+    torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def synchronize() -> None:

@@ -72,3 +72,12 @@ print([faults_of_a_pass() for _ in range(3)][-1])
         for environment in ({}, allocator_environment())
     )
     assert tuned * 10 < default
+
+
+def test_a_rank_on_a_gpu_keeps_clear_of_cudnns_attention(monkeypatch, request):
+    request.addfinalizer(lambda: torch.backends.cuda.enable_cudnn_sdp(True))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda index: None)
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+    device.set_device(0)
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
