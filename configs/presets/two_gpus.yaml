@@ -1,4 +1,4 @@
-# Two GPUs: one generates, and one trains all weights, at 16 bytes a parameter. 80 GB serve up to about 3B.
+# Two GPUs: one generates, and one trains all weights, at 16 bytes a parameter. 80 GB serve up to about 4B.
 # A single rank has nothing to shard. Without a preset both GPUs train, which serves larger models.
 device: cuda
 train.colocate_all: false
