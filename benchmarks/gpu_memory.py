@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import psutil
 import torch
-from train_step_runs import _memory_gib
+from train_step_runs import memory_gib
 
 _SAMPLE_SECONDS = {"cuda": 0.05, "cpu": 1.0}
 
@@ -43,6 +43,6 @@ def watch_memory(device: str) -> Iterator[Peak]:
 
 def _gib_in_use(device: str) -> list[float]:
     if device == "cpu":
-        return [sum(map(_memory_gib, psutil.Process().children()))]
+        return [sum(map(memory_gib, psutil.Process().children()))]
     readings = map(torch.cuda.mem_get_info, range(torch.cuda.device_count()))
     return [(total - free) / 2**30 for free, total in readings]

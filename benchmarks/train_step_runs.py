@@ -48,7 +48,7 @@ def run_side(side: str, task: Path, run_dir: Path, trl_micro_batch: int, trainer
     command = [sys.executable, *map(str, arguments)]
     with log.open("w") as output, psutil.Popen(command, env=environment, stdout=output, stderr=output) as process:
         while process.poll() is None:
-            memory.append((time.time(), _memory_gib(process)))
+            memory.append((time.time(), memory_gib(process)))
             time.sleep(_SAMPLE_SECONDS)
     if process.returncode:
         raise subprocess.SubprocessError(f"{side} ended with status {process.returncode}:\n{log.read_text()[-3000:]}")
@@ -56,7 +56,7 @@ def run_side(side: str, task: Path, run_dir: Path, trl_micro_batch: int, trainer
     return Run(start["time"] - launched, steps[1:] or steps, memory)
 
 
-def _memory_gib(root: psutil.Process) -> float:
+def memory_gib(root: psutil.Process) -> float:
     """Proportional set size over the process and its descendants, so that a shared page counts once."""
     total = 0
     with suppress(psutil.NoSuchProcess):

@@ -21,6 +21,7 @@ from openrlhf.engine.generic_decoder import GenericDecoder
 from openrlhf.engine.limits import vocabulary_size
 from openrlhf.engine.protocol import Completion, Request
 from openrlhf.engine.rows import Rows
+from openrlhf.utils.device import avoid_cudnn_attention
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,8 @@ class TransformersEngine:
         if adapt is not None:
             adapt(model)
         model.to(device).eval().requires_grad_(False)
+        if model.device.type == "cuda":
+            avoid_cudnn_attention()
         self._decoder: Decoder = GenericDecoder(model) if reason else FastDecoder(model)
         self._parameters = dict(model.named_parameters(remove_duplicate=False))
         self._vocabulary = len(model.get_input_embeddings().weight)

@@ -26,6 +26,7 @@ from openrlhf.workers.lora import lora_config, syncs_adapter
 from openrlhf.workers.vllm_arguments import LORA_RANKS
 
 _GIB = 2**30
+_VLLM_TEMPERATURE = 2
 _BYTES_A_TRAINED_WEIGHT = 12
 """In a checkpoint: its fp32 copy and Adam's two moments."""
 
@@ -45,7 +46,10 @@ def load_tokenizer(job: Job) -> Any:
 
 
 def check_update_settings(args: SimpleNamespace) -> None:
-    """What upstream's workers would refuse once their models had loaded."""
+    """What upstream's workers or vLLM would refuse once their models had loaded."""
+    for name in ("rollout", "eval") if args.rollout.engine == "vllm" else ():
+        if (temperature := getattr(args, name).temperature) > _VLLM_TEMPERATURE:
+            raise UsageError(f"{name}.temperature is {temperature:g}, but vLLM takes at most {_VLLM_TEMPERATURE}")
     for name in ("actor", "critic"):
         if (schedule := getattr(args, name).lr_scheduler) not in (known := [kind.value for kind in SchedulerType]):
             raise UsageError(f"{name}.lr_scheduler is '{schedule}'; expected one of {', '.join(known)}")

@@ -35,6 +35,7 @@ def dry_run(tmp_path, tiny, capsys):
         ("--actor.dual_clip 0.5", "dual_clip"),
         ("--ds.lora.rank 2 --ds.lora.target_modules no_such_proj", "ds.lora.target_modules"),
         ("--ds.lora.rank 2 --ds.lora.target_modules lm_head --ds.lora.sync merged", "ties together"),
+        ("--plan_for 80GB --temperature 3", "vLLM takes at most 2"),
         ("--chat_template absent.jinja", "absent.jinja"),
         ("--chat_template_kwargs [1]", "a mapping such as"),
     ],

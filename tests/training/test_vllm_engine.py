@@ -49,12 +49,12 @@ def test_the_engine_follows_one_lora_step_at_a_tiny_rate(tmp_path, model):
 def test_limits_stop_strings_and_a_padded_vocabulary(tmp_path):
     known = len(make_tokenizer())
     model = make_tiny_model(tmp_path / "model", vocab_size=8 * known, **SHAPE)
-    options = {"rollout__stop": ["a", "7"], "rollout__temperature": 5.0, "rollout__n_samples_per_prompt": 16}
+    options = {"rollout__stop": ["a", "7"], "rollout__temperature": 2.0, "rollout__n_samples_per_prompt": 16}
     options |= {"vllm__max_num_seqs": 5, "vllm__max_num_batched_tokens": 96, "max_steps": 1}
     task = write_task(tmp_path, model, plugins=[plugin("InspectsVllm")], **(VLLM | options))
     run = train(task, tmp_path / "run", "--top_k", -1)
     assert (run.metrics[1]["vllm/max_num_seqs"], run.metrics[1]["vllm/max_num_batched_tokens"]) == (5, 96)
-    assert known - 20 < run.metrics[1]["vllm/largest_token"] < known
+    assert known / 2 < run.metrics[1]["vllm/largest_token"] < known
     nodes = [node for tree in run.trees(1) for node in tree["nodes"]]
     stopped = [node for node in nodes if {"a", "7"} & set(node["text"])]
     assert stopped and not any(node["truncated"] or {"a", "7"} & set(node["text"][:-1]) for node in stopped)
