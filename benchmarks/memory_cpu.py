@@ -11,11 +11,11 @@ import json
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 from train_step import in_subprocess
+from train_step_runs import memory_gib
 from train_step_workloads import MAX_NEW_TOKENS, Workload, prepare
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"]
@@ -28,25 +28,16 @@ PROMPT_SLACK = 16
 """A generated prompt is a few tokens longer than was asked."""
 
 
-def measured(task: Path, flags: list[str]) -> int:
+def measured(task: Path, flags: list[str]) -> float:
     command = [sys.executable, "-m", "openrlhf.cli.train_ppo_ray", "--task", str(task), *flags]
-    log, peak = task.with_name("train.log"), 0
+    log, peak = task.with_name("train.log"), 0.0
     with log.open("w") as output, psutil.Popen(command, stdout=output, stderr=output) as trainer:
         while trainer.poll() is None:
-            peak = max(peak, _proportional_size(trainer))
+            peak = max(peak, memory_gib(trainer))
             time.sleep(SAMPLE_SECONDS)
     if trainer.returncode:
         sys.exit(f"the trainer ended with status {trainer.returncode}:\n{log.read_text()[-3000:]}")
     return peak
-
-
-def _proportional_size(root: psutil.Process) -> int:
-    total = 0
-    with suppress(psutil.NoSuchProcess):
-        for process in [root, *root.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                total += process.memory_full_info().pss
-    return total
 
 
 def compare(model: str, prompt_tokens: int, trainer_flags: list[str], folder: Path) -> str:
@@ -54,7 +45,7 @@ def compare(model: str, prompt_tokens: int, trainer_flags: list[str], folder: Pa
     in_subprocess(prepare, Workload("", prompts=prompts, prompt_tokens=prompt_tokens), model, STEPS, folder)
     context = prompt_tokens + PROMPT_SLACK + MAX_NEW_TOKENS
     flags = ["--device", "cpu", "--data.max_len", str(context), "--run_dir", str(folder / "run"), *trainer_flags]
-    peak = measured(folder / "task.json", flags) / 2**30
+    peak = measured(folder / "task.json", flags)
     (estimate,) = json.loads((folder / "run" / "run.json").read_text())["hardware"]["memory_plan"]["peak_gib"]
     return f"| {Path(model).name} | {prompt_tokens} | {estimate:.2f} | {peak:.2f} | {estimate / peak - 1:+.0%} |"
 

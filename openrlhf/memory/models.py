@@ -6,6 +6,7 @@ from openrlhf.memory.layout import FIT_CRITIC, PHASES, SAVE, SCORE, SYNC, TRAIN,
 from openrlhf.memory.passes import Pass
 from openrlhf.memory.shapes import Shape
 from openrlhf.memory.states import States
+from openrlhf.packing.architectures import conflicting_flag
 from openrlhf.trainer.placement import CRITIC
 
 _FP32 = 4
@@ -141,8 +142,7 @@ def _pass(
 ) -> Pass:
     """The largest pass that `batch_plan` can make of `rows` rows."""
     args, ds, row, prompt = layout.args, layout.args.ds, layout.row, layout.prompt
-    needs_upstream = ds.packing_samples or ds.use_liger_kernel or ds.deepcompile or ds.tensor_parallel_size > 1
-    needs_upstream |= args.actor.aux_loss_coef > 0 or bool(ds.lora.rank and "lm_head" in ds.lora.target_modules)
+    needs_upstream = conflicting_flag(args) or (ds.lora.rank and "lm_head" in ds.lora.target_modules)
     is_packed = shape.is_packable and not (needs_upstream or args.speed.no_response_logits)
     siblings = args.rollout.n_samples_per_prompt if is_packed and not args.speed.no_shared_prefix else 1
     # A row is never split, and a long prompt's answers get a pass of one and a half times its length.

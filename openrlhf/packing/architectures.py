@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -36,3 +37,15 @@ class Rotation:
 
     def __call__(self, states: Tensor) -> Tensor:
         return torch.addcmul(states * self._cos, states.roll(self._half, dims=-1), self._signed_sin)
+
+
+def conflicting_flag(args: SimpleNamespace) -> str | None:
+    """A setting that only upstream's forward pass serves, if one is on."""
+    conflicts = {
+        "ds.packing_samples": args.ds.packing_samples,
+        "ds.tensor_parallel_size": args.ds.tensor_parallel_size > 1,
+        "ds.use_liger_kernel": args.ds.use_liger_kernel,
+        "ds.deepcompile": args.ds.deepcompile,
+        "actor.aux_loss_coef": args.actor.aux_loss_coef > 0,
+    }
+    return next((f"{flag} is set" for flag, is_set in conflicts.items() if is_set), None)

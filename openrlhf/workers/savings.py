@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from openrlhf.packing import response_log_probs, response_values, unsupported_reason
+from openrlhf.packing.architectures import conflicting_flag
 from openrlhf.utils.deepspeed_tuning import tune_engine
 from openrlhf.workers.dropout import has_dropout
 
@@ -24,7 +25,7 @@ class ForwardPass:
 
 
 def choose_forward_pass(engine: Any, args: SimpleNamespace) -> ForwardPass:
-    reason = None if args.speed.no_response_logits else _conflicting_flag(args) or unsupported_reason(engine)
+    reason = None if args.speed.no_response_logits else conflicting_flag(args) or unsupported_reason(engine)
     is_packed = not (args.speed.no_response_logits or reason)
     return ForwardPass(is_packed, is_packed and not args.speed.no_shared_prefix, has_dropout(engine), reason)
 
@@ -82,14 +83,3 @@ class PackedCritic:
 def fuse_step(engine: Any, args: SimpleNamespace) -> None:
     if not args.speed.no_fused_step:
         tune_engine(engine)
-
-
-def _conflicting_flag(args: SimpleNamespace) -> str | None:
-    conflicts = {
-        "ds.packing_samples": args.ds.packing_samples,
-        "ds.tensor_parallel_size": args.ds.tensor_parallel_size > 1,
-        "ds.use_liger_kernel": args.ds.use_liger_kernel,
-        "ds.deepcompile": args.ds.deepcompile,
-        "actor.aux_loss_coef": args.actor.aux_loss_coef > 0,
-    }
-    return next((f"{flag} is set" for flag, is_set in conflicts.items() if is_set), None)

@@ -10,15 +10,11 @@ from openrlhf.workers.lora import syncs_adapter
 
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """vLLM reserves room for an adapter of one of these ranks."""
-_BATCH_LIMITS = {"cuda": (256, 8192), "cpu": (128, 2048)}
-"""Sequences and tokens a step, unless the memory plan or the user sets them. Upstream's engine would get the CPU's."""
 
 
 def engine_arguments(args: SimpleNamespace, model: str, bundles: list[int], gpu_share: float) -> dict[str, Any]:
     """For upstream's vLLM actor. `bundles` and `gpu_share` place the workers of a tensor-parallel engine."""
     is_parallel = args.vllm.tensor_parallel_size > 1
-    sequences, tokens = _BATCH_LIMITS[args.device]
-    sequences = args.vllm.max_num_seqs or sequences
     adapter: dict[str, Any] = {}
     if syncs_adapter(args):
         adapter = {"enable_lora": True, "max_lora_rank": min(rank for rank in LORA_RANKS if rank >= args.ds.lora.rank)}
@@ -28,8 +24,8 @@ def engine_arguments(args: SimpleNamespace, model: str, bundles: list[int], gpu_
         "trust_remote_code": args.trust_remote_code,
         "seed": args.train.seed,
         "max_model_len": args.data.max_len,
-        "max_num_seqs": sequences,
-        "max_num_batched_tokens": args.vllm.max_num_batched_tokens or max(tokens, sequences),
+        "max_num_seqs": args.vllm.max_num_seqs,
+        "max_num_batched_tokens": args.vllm.max_num_batched_tokens,
         "logprobs_mode": "processed_logprobs",
         "max_logprobs": 1,
         "enforce_eager": args.vllm.enforce_eager or args.device == "cpu",
