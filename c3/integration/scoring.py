@@ -76,13 +76,13 @@ class ErrorWatch:
 
     def __init__(self, max_rate: float) -> None:
         self.max_rate = max_rate
-        self._recent: deque[tuple[int, Verdict]] = deque(maxlen=_SMALLEST_WINDOW)
+        self._recent: deque[tuple[int, Verdict]] = deque()
         self._numbers = itertools.count()
 
     def add(self, verdicts: Iterable[Verdict], per_prompt: int = 1) -> None:
         """The verdicts of one prompt are neighbours."""
         fresh = [(next(self._numbers) // per_prompt, verdict) for verdict in verdicts]
-        self._recent.extend(fresh)
+        self._recent = deque([*self._recent, *fresh], maxlen=max(_SMALLEST_WINDOW, 2 * per_prompt))
         seen = max(fresh, list(self._recent), key=len)
         errors = [(number, verdict) for number, verdict in seen if verdict.status == "error"]
         # One bad prompt may be all that a small draw holds. It shows nothing about the verifier.

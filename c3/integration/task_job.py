@@ -69,6 +69,7 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
             data_files=data.files,
             hardware=hardware,
             other_files=[role.chat.file for role in team.roles if role.chat and role.chat.file],
+            verifiers=[spec.name for spec in data.verifiers],
         )
 
     def fit(tokenizer: Any, context: int | None) -> FittedPrompts:

@@ -91,7 +91,7 @@ def _trained_parts(name: str, states: States, one_pass: Pass, choice: Choice, ph
     elif choice.states_sleep:
         # A checkpoint wakes one optimizer at a time. A critic's needs less then than in its own update.
         parts.append(Part(f"{name} optimizer", states.optimizer(), phases if name == CRITIC else (*phases, SAVE)))
-        parts.append(Part(f"{name} optimizer", states.optimizer() + states.lasting_gradients(), on_host=True))
+        parts.append(Part(f"{name} optimizer", states.asleep(), on_host=True))
     else:
         parts.append(Part(f"{name} optimizer", states.optimizer()))
         parts.append(Part(f"{name} gradients", states.lasting_gradients(), others))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -66,6 +67,13 @@ def plan_memory(job: Job, placement: Placement, nodes: Sequence[Node], *, longes
             return MemoryPlan(_settings(layout, blind_choice(layout)), [], [f"memory was not planned, as {problem}"])
 
     layout = replace(layout, shapes=shapes)
+    for policy, width in itertools.product(
+        job.policies, {args.vllm.tensor_parallel_size, args.ds.tensor_parallel_size}
+    ):
+        if (heads := layout.shape(policy).heads) % width:
+            raise UsageError(
+                f"a tensor_parallel_size of {width} does not divide the {heads} attention heads of {policy}"
+            )
     choice = derive(layout)
     places = estimate(layout, choice)
     warnings = list(_warnings(layout, choice, places))

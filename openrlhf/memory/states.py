@@ -46,6 +46,12 @@ class States:
         is_own_master = self.is_fused and self.device == "cpu" and self.itemsize == _FP32
         return self._shard() * _FP32 * (2 if is_own_master else 3)
 
+    def asleep(self) -> int:
+        """What the host holds of a sleeping optimizer. Torch rounds each pinned buffer up to a power of two."""
+        piece = min(self._shard(), _SUB_GROUP_ELEMENTS) if self.stage == 3 else self._shard()
+        whole, rest = divmod(self._shard(), piece)
+        return 3 * (whole * _pinned(piece * _FP32) + _pinned(rest * _FP32)) + _pinned(self.lasting_gradients())
+
     def offloaded_gradients(self) -> int:
         """What the host holds beside the optimizer under `ds.adam_offload`."""
         return self._shard() * (_FP32 + 2 * self.itemsize)
@@ -91,3 +97,7 @@ class States:
 
     def _bucket(self) -> int:
         return REDUCE_BUCKET_ELEMENTS[self.device] * self.itemsize
+
+
+def _pinned(size: int) -> int:
+    return 1 << (size - 1).bit_length() if size else 0

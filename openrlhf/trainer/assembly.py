@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from transformers import AutoConfig
 
 from openrlhf.engine.limits import context_length, vocabulary_size
 from openrlhf.trainer.batch_feed import planned_steps
-from openrlhf.trainer.cluster import Reservation, is_lost_process
+from openrlhf.trainer.cluster import Reservation
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.learner import Learner
 from openrlhf.trainer.placement import CRITIC
@@ -23,6 +24,8 @@ from openrlhf.trainer.text_critic import TextCritic
 from openrlhf.trainer.worker_group import WorkerGroup
 from openrlhf.utils.errors import UsageError
 from openrlhf.utils.utils import get_tokenizer
+
+_FAILED_WRITE = re.compile(r"No space left|quota exceeded|failed writing file|unexpected pos|iostream error")
 
 
 class Models:
@@ -35,7 +38,9 @@ class Models:
         starting = {name: _start_engines(reservation, name, spec.model, size) for name, spec in job.policies.items()}
         loading = [load for _, loads in starting.values() for load in loads]
         # A policy that has loaded opens its NCCL group with the engines, and waits only 300 s for them.
-        if job.args.vllm.enable_sleep or job.args.vllm.sync_backend != "object_store":
+        # And vLLM would count what a policy loads onto its GPU meanwhile against its own share.
+        shares_gpus = job.args.train.colocate_all and job.args.rollout.engine == "vllm"
+        if shares_gpus or job.args.vllm.sync_backend != "object_store":
             ray.get(loading)
         if job.args.vllm.enable_sleep:
             for engine, _ in starting.values():
@@ -125,7 +130,7 @@ def _writing() -> Iterator[None]:
     try:
         yield
     except ray.exceptions.RayTaskError as error:
-        if is_lost_process(error):
+        if not _FAILED_WRITE.search(str(error.cause)):
             raise
         raise OSError(f"{str(error.cause).partition(os.linesep)[0]} (is the disk full?)") from error
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import tempfile
@@ -50,6 +51,8 @@ def check_update_settings(args: SimpleNamespace) -> None:
     for name in ("rollout", "eval") if args.rollout.engine == "vllm" else ():
         if (temperature := getattr(args, name).temperature) > _VLLM_TEMPERATURE:
             raise UsageError(f"{name}.temperature is {temperature:g}, but vLLM takes at most {_VLLM_TEMPERATURE}")
+    if (args.vllm.max_num_seqs or 0) > (args.vllm.max_num_batched_tokens or math.inf):
+        raise UsageError("vllm.max_num_batched_tokens must be at least vllm.max_num_seqs")
     for name in ("actor", "critic"):
         if (schedule := getattr(args, name).lr_scheduler) not in (known := [kind.value for kind in SchedulerType]):
             raise UsageError(f"{name}.lr_scheduler is '{schedule}'; expected one of {', '.join(known)}")
@@ -103,9 +106,10 @@ class ModelOutlines:
         width = getattr(torch, DTYPE_NAMES[args.ds.param_dtype]).itemsize
         final = sum(model.num_parameters() for model in self._policies) * (4 if args.ds.lora.rank else width)
         checkpoint = final * args.ckpt.save_hf + sum(
-            model.num_parameters() * width + model.num_parameters(only_trainable=True) * _BYTES_A_TRAINED_WEIGHT
+            model.num_parameters(only_trainable=True) * (width + _BYTES_A_TRAINED_WEIGHT)
             for model in (*self._policies, *self._critics)
         )
+        checkpoint += sum(model.num_parameters() for model in self._critics) * width * bool(args.ds.lora.rank)
         free = shutil.disk_usage(nearest_existing(run_dir)).free
         room = f"{run_dir} has {free / _GIB:.3g} GiB free"
         if free < final:

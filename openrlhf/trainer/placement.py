@@ -205,8 +205,9 @@ def _place_on_gpus(placement: Placement, args: SimpleNamespace, policies: Sequen
 
     takes_turns = colocated and placement.engine == "vllm"
     can_offload = args.ds.zero_stage > 1 or (args.ds.zero_stage == 1 and args.ds.grad_accum_dtype != "fp32")
+    can_offload &= args.ds.zero_stage < 3 or "muon" not in (args.actor.optim, args.critic.optim)
     if args.ds.enable_sleep and not can_offload:
-        raise UsageError("ds.enable_sleep needs ZeRO-2 or ZeRO-3, or ZeRO-1 without ds.grad_accum_dtype fp32")
+        raise UsageError("ds.enable_sleep needs ZeRO-2, ZeRO-3 with Adam, or ZeRO-1 without ds.grad_accum_dtype fp32")
     placement.settings = {
         "train.colocate_all": colocated,
         "vllm.enable_sleep": takes_turns and args.vllm.enable_sleep is not False,

@@ -60,6 +60,8 @@ def _changes(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
     # A server may move, but a reward function is part of the experiment.
     if not any(str(run["config"]["reward.remote_url"]).endswith(".py") for run in (saved, now)):
         ignored.append("*reward.remote_url")
+    if now["config"]["ds.zero_stage"] < 3:
+        ignored.append("*ds.enable_sleep")
     # A Hub model has no known revision on a machine that has yet to download it.
     if all(model["revision"] for run in (saved, now) for model in run["models"].values()):
         sections.append("models")

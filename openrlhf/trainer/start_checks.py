@@ -11,6 +11,7 @@ from openrlhf.trainer.checkpoints import Checkpoints
 from openrlhf.trainer.cluster import has_cluster
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Node, Placement, plan_placement
+from openrlhf.trainer.resume import started_run
 from openrlhf.utils.device import default_dtype_name, device_type
 from openrlhf.utils.flag_values import assign
 
@@ -38,6 +39,7 @@ def place(job: Job, nodes: Sequence[Node]) -> Placement:
     trained = {name: len(slots) // copies for name, slots in placement.ranks.items() if not name.endswith(".reference")}
     if not args.plan_for:
         Checkpoints(job.run_dir, args.ckpt.max_num, args.ckpt.max_mem).check_ranks(trained)
+        _keep_optimizer(job)
     return placement
 
 
@@ -59,6 +61,13 @@ def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_model
     memory = plan_memory(job, placement, nodes, longest_row=longest_row)
     assign(args, memory.settings)
     return CheckedStart(tokenizer, memory, warnings + memory.warnings)
+
+
+def _keep_optimizer(job: Job) -> None:
+    """Under ZeRO-3, sleep decides whose Adam is used, and one cannot go on from the other's state."""
+    ds = job.args.ds
+    if ds.zero_stage == 3 and ds.enable_sleep is None and (saved := started_run(job.run_dir)):
+        ds.enable_sleep = saved["hardware"]["placement"]["ds.enable_sleep"]
 
 
 def _default_dtype(args: SimpleNamespace) -> str:

@@ -60,11 +60,12 @@ def describe_run(
     data_files: Sequence[Mapping[str, Any]],
     hardware: Mapping[str, Any] | None = None,
     other_files: Iterable[Path] = (),
+    verifiers: Iterable[str] = (),
 ) -> dict[str, Any]:
     """The content of `run.json`, free of secrets. `command` holds the trainer's flags; `config` has dotted names."""
     secrets = secret_values(command, config)
     task = _document(task_file, secrets)
-    named = [*flat_values(task["text"]).values(), *config.values()]
+    named = [*flat_values(task["text"]).values(), *config.values(), *verifiers]
     files = [*user_files(named, task_file.parent), *other_files]
     description = {
         "version": FORMAT_VERSION,

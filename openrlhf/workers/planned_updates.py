@@ -105,13 +105,21 @@ class PlannedUpdates:
     def sees(self, path: Path) -> bool:
         return path.exists()
 
+    @property
+    def _saves_only_adapter(self) -> bool:
+        """A resume loads a policy's frozen weights with its model. A critic's include a head that was drawn anew."""
+        return bool(self.strategy.args.ds.lora.rank) and self.model_kind == "actor"
+
     def save_state(self, folder: Path) -> None:
-        self.engine.save_checkpoint(str(folder.parent), tag=folder.name, save_latest=False)
+        self.engine.save_checkpoint(
+            str(folder.parent), tag=folder.name, save_latest=False, exclude_frozen_parameters=self._saves_only_adapter
+        )
         random_state = torch.cuda.get_rng_state() if device_type() == "cuda" else torch.get_rng_state()
         torch.save(random_state, folder / f"random_{dist.get_rank()}.pt")
 
     def load_state(self, folder: Path) -> None:
-        loaded, _ = self.engine.load_checkpoint(str(folder.parent), tag=folder.name)
+        is_whole = not self._saves_only_adapter
+        loaded, _ = self.engine.load_checkpoint(str(folder.parent), tag=folder.name, load_module_strict=is_whole)
         if loaded is None:
             raise FileNotFoundError(f"DeepSpeed found no checkpoint in {folder}")
         random_state = torch.load(folder / f"random_{dist.get_rank()}.pt")

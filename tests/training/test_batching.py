@@ -97,3 +97,10 @@ def test_one_bad_prompt_in_a_draw_of_one_stops_nothing():
     watch.add([failed] * 4, per_prompt=4)
     with pytest.raises(StopTraining, match="failed on 20 of the last 64"):
         watch.add([failed] * 12, per_prompt=4)
+
+
+def test_a_broken_verifier_stops_a_run_of_one_large_group_a_step():
+    watch, failed = ErrorWatch(0.25), Verdict.error("the judge is away")
+    watch.add([failed] * 64, per_prompt=64)
+    with pytest.raises(StopTraining, match="failed on 128 of the last 128"):
+        watch.add([failed] * 64, per_prompt=64)

@@ -6,10 +6,16 @@ from types import SimpleNamespace
 
 import pytest
 
+from c3.integration.task_job import build_job
 from openrlhf.cli.train_ppo_ray import main
+from openrlhf.memory.machines import described_nodes
+from openrlhf.trainer.resume import is_finished
+from openrlhf.trainer.start_checks import place
+from openrlhf.utils.errors import UsageError
 from openrlhf.utils.run_folder import hold
+from openrlhf.utils.run_metadata import write_run
 from support.tiny_model import make_tiny_model, make_tokenizer
-from support.training import train, write_task
+from support.training import LETTERS, train, write_task
 
 C3 = {"roles": "duo", "marl_algorithm": "c3", "c3_fanout": "2,2"}
 
@@ -36,6 +42,9 @@ def dry_run(tmp_path, tiny, capsys):
         ("--ds.lora.rank 2 --ds.lora.target_modules no_such_proj", "ds.lora.target_modules"),
         ("--ds.lora.rank 2 --ds.lora.target_modules lm_head --ds.lora.sync merged", "ties together"),
         ("--plan_for 80GB --temperature 3", "vLLM takes at most 2"),
+        ("--plan_for 80GB --vllm.max_num_seqs 512 --vllm.max_num_batched_tokens 256", "at least vllm.max_num_seqs"),
+        ("--plan_for 8x80GB --vllm.tensor_parallel_size 8", "does not divide the 4 attention heads"),
+        ("--plan_for 2x80GB --ds.zero_stage 3 --actor.optim muon --ds.enable_sleep", "ZeRO-3 with Adam"),
         ("--chat_template absent.jinja", "absent.jinja"),
         ("--chat_template_kwargs [1]", "a mapping such as"),
     ],
@@ -122,3 +131,30 @@ def test_a_disk_that_fills_between_checkpoints_ends_the_run_with_a_message(tmp_p
     (tmp_path / "run" / "rollouts" / "step_000001.jsonl").symlink_to("/dev/full")
     run = train(write_task(tmp_path, tiny), tmp_path / "run", expect=1)
     assert "the disk is full" in run.stderr and "Traceback" not in run.stderr
+
+
+def begin(task, run_dir, hardware, *flags):
+    """Leaves the folder as a run would that has reached its first metrics."""
+    flags = ["--run_dir", str(run_dir), *flags]
+    write_run(run_dir, build_job(str(task), flags).describe(hardware))
+    (run_dir / "metrics.jsonl").touch()
+    return build_job(str(task), flags)
+
+
+def test_a_reward_file_under_home_is_watched_too(tmp_path, tiny, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "mine.py").write_text(LETTERS)
+    task = write_task(tmp_path / "task", tiny, environment={"verifier": "~/mine.py:letters"})
+    job = begin(task, tmp_path / "run", {})
+    (tmp_path / "mine.py").write_text(LETTERS.replace("isalpha", "isdigit"))
+    with pytest.raises(UsageError, match="mine.py has been edited"):
+        is_finished(job)
+
+
+@pytest.mark.parametrize("slept", [True, False])
+def test_a_zero_3_run_resumes_with_the_optimizer_that_it_began_with(tmp_path, tiny, monkeypatch, slept):
+    monkeypatch.setattr("openrlhf.trainer.placement._is_installed", lambda module: True)
+    hardware = {"placement": {"ds.enable_sleep": slept}}
+    job = begin(write_task(tmp_path, tiny), tmp_path / "run", hardware, "--preset", "multi_node")
+    place(job, described_nodes("2x80GB"))
+    assert job.args.ds.enable_sleep is slept

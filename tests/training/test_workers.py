@@ -191,3 +191,21 @@ def test_a_models_dropout_is_off_in_updates_unless_it_is_asked_for(bench, tmp_pa
     assert drift > 1e-4 if "--train.model_dropout" in flags else drift < 1e-6
     learner.policy.run("export", tmp_path / "out")
     assert AutoModelForCausalLM.from_pretrained(tmp_path / "out").config.attention_dropout == 0.5
+
+
+@pytest.mark.parametrize(("stage", "ranks"), [(2, 1), (3, 2)])
+def test_a_lora_checkpoint_holds_no_base_weights_and_resumes_exactly(bench, tmp_path, tiny, stage, ranks):
+    options = {"ds__lora__rank": 2, "ds__zero_stage": stage, "actor__gradient_checkpointing_enable": True}
+    plugin, learner = setup(bench, tmp_path, tiny, ranks, **options)
+    take_step(plugin, learner, flat_trees())
+    learner.policy.run("save_state", tmp_path / "saved" / "policy")
+    take_step(plugin, learner, flat_trees())
+    alone = exported(learner.policy, tmp_path / "alone")
+
+    saved = [torch.load(file, weights_only=False) for file in (tmp_path / "saved").rglob("*model_states.pt")]
+    assert saved and all("lora_" in name or "lm_head" in name for state in saved for name in state["module"])
+    assert not any(state["frozen_param_fragments"] for state in saved)
+    plugin, learner = setup(bench, tmp_path, tiny, ranks, **options)
+    learner.policy.run("load_state", tmp_path / "saved" / "policy")
+    take_step(plugin, learner, flat_trees())
+    torch.testing.assert_close(exported(learner.policy, tmp_path / "resumed"), alone, rtol=0, atol=0)
