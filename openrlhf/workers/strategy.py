@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import deepspeed
+import torch
 import torch.distributed as dist
 
 from openrlhf.memory.states import REDUCE_BUCKET_ELEMENTS
@@ -35,6 +36,21 @@ class DeviceStrategy(DeepspeedStrategy):
         config: dict[str, Any] = super().get_ds_train_config(optim_dict, **options)
         config["zero_optimization"]["reduce_bucket_size"] = REDUCE_BUCKET_ELEMENTS[device_type()]
         return config
+
+    def prepare(self, *models: Any) -> Any:
+        """Each is a model, or a model and its optimizer's settings."""
+        for model in (each[0] if isinstance(each, tuple) else each for each in models):
+            if model is not None:
+                _restore_rotary_frequencies(model)
+        return super().prepare(*models)
+
+
+def _restore_rotary_frequencies(model: torch.nn.Module) -> None:
+    """ZeRO-3 loads them in 16 bits. A thousand tokens in, the angles are then radians away from the engine's."""
+    for module in model.modules():
+        for name, buffer in list(module.named_buffers(recurse=False)):
+            if name.endswith("inv_freq") and buffer.dtype != torch.float32 and hasattr(module, "config"):
+                setattr(module, name, getattr(type(module)(module.config), name).to(buffer.device))
 
 
 def _join_ranks(backend: str, timeout: timedelta) -> None:

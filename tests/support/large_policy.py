@@ -20,3 +20,6 @@ class LargePolicy(PolicyWorker):
 
         strategy.get_ds_train_config = with_limits
         return super().init_model_from_pretrained(strategy, *args)
+
+    def buffers(self):
+        return list(self.engine.module.buffers())

@@ -209,3 +209,11 @@ def test_a_lora_checkpoint_holds_no_base_weights_and_resumes_exactly(bench, tmp_
     learner.policy.run("load_state", tmp_path / "saved" / "policy")
     take_step(plugin, learner, flat_trees())
     torch.testing.assert_close(exported(learner.policy, tmp_path / "resumed"), alone, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("lora_rank", [0, 2])
+def test_zero_3_in_bf16_keeps_the_rotary_frequencies_that_the_engine_has(bench, tmp_path, tiny, lora_rank):
+    _, learner = setup(bench, tmp_path, tiny, 1, ds__zero_stage=3, ds__param_dtype="bf16", ds__lora__rank=lora_rank)
+    expected = list(AutoModelForCausalLM.from_pretrained(tiny, dtype=torch.bfloat16).buffers())
+    assert not expected[0].equal(expected[0].bfloat16().float())
+    torch.testing.assert_close(learner.policy.run("buffers")[0], expected, rtol=0, atol=0)
