@@ -18,14 +18,19 @@ def engine_arguments(args: SimpleNamespace, model: str, bundles: list[int], gpu_
     adapter: dict[str, Any] = {}
     if syncs_adapter(args):
         adapter = {"enable_lora": True, "max_lora_rank": min(rank for rank in LORA_RANKS if rank >= args.ds.lora.rank)}
-    return adapter | {
+    batches = {"max_num_seqs": args.vllm.max_num_seqs, "max_num_batched_tokens": args.vllm.max_num_batched_tokens}
+    if args.device == "cpu":
+        # The CPU build dies if it splits the prompt of a request that has a seed.
+        tokens = max(args.vllm.max_num_batched_tokens, args.data.max_len)
+        batches |= {"enable_chunked_prefill": False, "max_num_batched_tokens": tokens}
+    return {
+        **adapter,
+        **batches,
         "model": model,
         "dtype": DTYPE_NAMES[args.ds.param_dtype],
         "trust_remote_code": args.trust_remote_code,
         "seed": args.train.seed,
         "max_model_len": args.data.max_len,
-        "max_num_seqs": args.vllm.max_num_seqs,
-        "max_num_batched_tokens": args.vllm.max_num_batched_tokens,
         "logprobs_mode": "processed_logprobs",
         "max_logprobs": 1,
         "enforce_eager": args.vllm.enforce_eager or args.device == "cpu",

@@ -50,7 +50,7 @@ def test_limits_stop_strings_and_a_padded_vocabulary(tmp_path):
     known = len(make_tokenizer())
     model = make_tiny_model(tmp_path / "model", vocab_size=8 * known, **SHAPE)
     options = {"rollout__stop": ["a", "7"], "rollout__temperature": 2.0, "rollout__n_samples_per_prompt": 16}
-    options |= {"vllm__max_num_seqs": 5, "vllm__max_num_batched_tokens": 96, "max_steps": 1}
+    options |= {"vllm__max_num_seqs": 5, "vllm__max_num_batched_tokens": 96, "data__max_len": 64, "max_steps": 1}
     task = write_task(tmp_path, model, plugins=[plugin("InspectsVllm")], **(VLLM | options))
     run = train(task, tmp_path / "run", "--top_k", -1)
     assert (run.metrics[1]["vllm/max_num_seqs"], run.metrics[1]["vllm/max_num_batched_tokens"]) == (5, 96)
