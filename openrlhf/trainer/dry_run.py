@@ -40,6 +40,8 @@ def rehearse(job: Job) -> Rehearsal:
     )
     absent = [model for model in models if not _is_on_disk(model)]
     asks_cluster = has_cluster() and not args.plan_for
+    # A machine that has yet to download the model is often not the one that will train it.
+    args.cluster.no_memory_check |= bool(absent) and not (asks_cluster or args.plan_for)
     with ray_session() if asks_cluster else nullcontext():
         nodes = cluster_nodes() if asks_cluster else described_nodes(args.plan_for) if args.plan_for else local_nodes()
         placement = place(job, nodes)
