@@ -159,6 +159,7 @@ def _pass(
         attention=ds.attn_implementation,
         lora_rank=ds.lora.rank,
         has_lora_dropout=bool(ds.lora.rank and ds.lora.dropout),
+        widens_lora_inputs=bool(ds.lora.rank) and ds.zero_stage == 3 and layout.itemsize < _FP32,
         has_logits=has_logits,
         has_entropy=args.actor.entropy_coef is not None,
     )

@@ -27,6 +27,8 @@ class Pass:
     """What upstream's pass uses."""
     lora_rank: int = 0
     has_lora_dropout: bool = False
+    widens_lora_inputs: bool = False
+    """ZeRO-3 leaves PEFT's adapters in fp32 beside weights in 16 bits."""
     has_logits: bool = True
     has_entropy: bool = False
 
@@ -67,9 +69,10 @@ class Pass:
         shape, itemsize = self.shape, self.itemsize
         normed_heads = (shape.queries + shape.keys) * shape.has_head_norms
         kept = (4 * shape.hidden + 4 * shape.mlp + normed_heads + 7 * self.lora_rank) * itemsize
-        if self.has_lora_dropout:
-            # Each adapter keeps a copy of its input, and a mask.
-            kept += (5 * shape.hidden + shape.queries + shape.mlp) * (itemsize + 1)
+        if self.has_lora_dropout or self.widens_lora_inputs:
+            # Each adapter keeps a copy of its input, and with dropout a mask.
+            width = (_FP32 if self.widens_lora_inputs else itemsize) + self.has_lora_dropout
+            kept += (5 * shape.hidden + shape.queries + shape.mlp) * width
         if not self.is_packed:
             # Transformers' norms keep an fp32 copy too.
             kept += (2 * shape.hidden + normed_heads) * _FP32
