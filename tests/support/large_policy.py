@@ -2,8 +2,9 @@
 
 from openrlhf.workers.policy import PolicyWorker
 
+# Too few for the whole model, but enough for its largest matrix, or nothing would be fetched ahead.
 LIMITS = {
-    "stage3_max_live_parameters": 8000,
+    "stage3_max_live_parameters": 20000,
     "stage3_max_reuse_distance": 8000,
     "stage3_param_persistence_threshold": 0,
 }
