@@ -9,9 +9,7 @@ from __future__ import annotations
 import argparse
 import json
 import shutil
-import subprocess
 import sys
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, median
@@ -19,7 +17,7 @@ from statistics import fmean, median
 import torch
 from gpu_memory import watch_memory
 from gpu_models import TOY, default_shape, make_random_model, shape_config
-from train_step import PHASES, SIDES
+from train_step import PHASES, SIDES, run_benchmark
 from train_step_runs import Run, run_side
 from train_step_workloads import SAMPLES, Workload, prepare
 
@@ -111,14 +109,5 @@ def print_row(row: list[str]) -> None:
     print(f"| {' | '.join(row)} |", flush=True)
 
 
-def main() -> None:
-    options, trainer_flags = parse_arguments(sys.argv[1:])
-    with tempfile.TemporaryDirectory(prefix="gpu-step-") as scratch:
-        try:
-            measure(options, trainer_flags, (options.output or Path(scratch)).resolve())
-        except subprocess.SubprocessError as error:
-            sys.exit(str(error))
-
-
 if __name__ == "__main__":
-    main()
+    run_benchmark(measure, *parse_arguments(sys.argv[1:]))

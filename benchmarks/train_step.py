@@ -121,14 +121,16 @@ def measure(options: argparse.Namespace, trainer_flags: list[str], folder: Path)
         print(f"\nTen times the prompts cost {medians['scale'] / medians['signal']:.1f} times the time.")
 
 
-def main() -> None:
-    options, trainer_flags = parse_arguments(sys.argv[1:])
+def run_benchmark(
+    measure: Callable[[argparse.Namespace, list[str], Path], None], options: argparse.Namespace, flags: list[str]
+) -> None:
+    """In `--output`, or else in a folder that is removed afterwards."""
     with tempfile.TemporaryDirectory(prefix="train-step-") as scratch:
         try:
-            measure(options, trainer_flags, (options.output or Path(scratch)).resolve())
+            measure(options, flags, (options.output or Path(scratch)).resolve())
         except subprocess.SubprocessError as error:
             sys.exit(str(error))
 
 
 if __name__ == "__main__":
-    main()
+    run_benchmark(measure, *parse_arguments(sys.argv[1:]))

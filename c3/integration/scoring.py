@@ -14,7 +14,7 @@ from c3.data.question import Question
 from c3.errors import InputError
 from c3.rewards.scorer import Scorer, ScoreRequest
 from c3.verifiers.base import Verdict, VerifierSpec
-from openrlhf.trainer.cluster import cluster_nodes, has_cluster
+from openrlhf.trainer.cluster import has_cluster, living_nodes
 from openrlhf.utils.errors import StopTraining
 
 _MOST_WORKERS = 32
@@ -37,7 +37,7 @@ def cluster_scorer(args: SimpleNamespace, verifiers: Sequence[VerifierSpec]) -> 
     """Verifier workers on the Ray cluster, once each verifier has loaded there."""
     from c3.rewards.ray_pool import RayScorer
 
-    workers = args.reward.workers or max(1, min(_MOST_WORKERS, sum(node.cpus for node in cluster_nodes())))
+    workers = args.reward.workers or max(1, min(_MOST_WORKERS, sum(node.cpus for node in living_nodes())))
     scorer = RayScorer(workers, verifier_runtime_env(args))
     scorer.preflight(verifiers)
     return scorer

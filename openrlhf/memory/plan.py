@@ -14,7 +14,7 @@ from openrlhf.memory.layout import PHASES, Choice, Layout
 from openrlhf.memory.remedies import remedies
 from openrlhf.memory.shapes import read_config, shape_of
 from openrlhf.trainer.job import Job
-from openrlhf.trainer.placement import CRITIC, Node, Placement
+from openrlhf.trainer.placement import Node, Placement
 from openrlhf.utils.errors import UsageError
 
 _FEW_ROWS = 4
@@ -53,10 +53,8 @@ def plan_memory(job: Job, placement: Placement, nodes: Sequence[Node], *, longes
     """
     args = job.args
     layout = Layout(args, placement, nodes, job.policies, {}, job.text_critic_updates > 0, longest_row)
-    models = [spec.model for spec in job.policies.values()]
-    models += [args.critic.model_name_or_path] if CRITIC in placement.ranks else []
     shapes, trusted = {}, args.trust_remote_code
-    for model in dict.fromkeys(models):
+    for model in job.models:
         try:
             config = read_config(model, may_fetch=bool(args.plan_for or not args.dry_run), trust_remote_code=trusted)
             shapes[model] = shape_of(config, trust_remote_code=trusted)

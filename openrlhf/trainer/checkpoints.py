@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from openrlhf.utils.errors import RunError, UsageError
+from openrlhf.utils.provenance import file_sha256
 from openrlhf.utils.run_folder import atomic_folder
 
 FORMAT_VERSION = 1
@@ -101,13 +102,8 @@ def _checked_state(path: Path) -> dict[str, Any]:
 
 def _hashes(folder: Path, names: Collection[str]) -> dict[str, str]:
     """Each rank writes files of its own, and hashing releases the GIL."""
-
-    def sha256(name: str) -> str:
-        with (folder / name).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
     with ThreadPoolExecutor() as threads:
-        return dict(zip(names, threads.map(sha256, names), strict=True))
+        return dict(zip(names, threads.map(file_sha256, map(folder.joinpath, names)), strict=True))
 
 
 def _state_hash(state: Mapping[str, Any]) -> str:

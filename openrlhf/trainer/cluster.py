@@ -59,14 +59,20 @@ def ray_session(runtime_env: dict[str, Any] | None = None, **embedded_options: A
         ray.shutdown()
 
 
+def living_nodes() -> list[Node]:
+    """As Ray lists them, without their memory."""
+    import ray
+
+    alive = [node for node in ray.nodes() if node["Alive"]]
+    return [Node(n["NodeID"], int(n["Resources"].get("CPU", 0)), int(n["Resources"].get("GPU", 0))) for n in alive]
+
+
 def cluster_nodes() -> list[Node]:
     """The living nodes, the driver's first. One that does not report its memory in time is left without."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    own = ray.get_runtime_context().get_node_id()
-    alive = [node for node in ray.nodes() if node["Alive"]]
-    nodes = [Node(n["NodeID"], int(n["Resources"].get("CPU", 0)), int(n["Resources"].get("GPU", 0))) for n in alive]
+    own, nodes = ray.get_runtime_context().get_node_id(), living_nodes()
     probe = ray.remote(num_cpus=0, max_retries=0)(with_memory)
     probes = [
         probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)).remote(node)

@@ -35,10 +35,7 @@ def rehearse(job: Job) -> Rehearsal:
         check_free(job.run_dir)
         if is_finished(job):
             return Rehearsal([], [], ["this run has finished, so the command would do nothing"])
-    models = dict.fromkeys(
-        filter(None, (*(spec.model for spec in job.policies.values()), args.critic.model_name_or_path))
-    )
-    absent = [model for model in models if not _is_on_disk(model)]
+    absent = [model for model in job.models if not _is_on_disk(model)]
     asks_cluster = has_cluster() and not args.plan_for
     # A machine that has yet to download the model is often not the one that will train it.
     args.cluster.no_memory_check |= bool(absent) and not (asks_cluster or args.plan_for)

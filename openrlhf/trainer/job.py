@@ -43,6 +43,12 @@ class Job:
     unrecorded: Mapping[str, Any]
     """The value of each setting in a saved run that does not record it."""
 
+    @property
+    def models(self) -> list[str]:
+        """The name or path of each distinct model: the policies', and then the critic's."""
+        names = [*(spec.model for spec in self.policies.values()), self.args.critic.model_name_or_path]
+        return list(dict.fromkeys(filter(None, names)))
+
     def prompts(self, epoch: int) -> list[Any]:
         prompts: list[Any] = []
         for plugin in self.plugins:

@@ -15,6 +15,7 @@ from peft import get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedModel, SchedulerType
 
 from openrlhf.engine.limits import context_length
+from openrlhf.memory.machines import GIB
 from openrlhf.models import PolicyLoss
 from openrlhf.trainer.job import Job
 from openrlhf.utils import remote_code
@@ -26,7 +27,6 @@ from openrlhf.workers.export import adapts_tied_embedding, generation_config_as_
 from openrlhf.workers.lora import lora_config, syncs_adapter
 from openrlhf.workers.vllm_arguments import LORA_RANKS
 
-_GIB = 2**30
 _VLLM_TEMPERATURE = 2
 _BYTES_A_TRAINED_WEIGHT = 12
 """In a checkpoint: its fp32 copy and Adam's two moments."""
@@ -111,15 +111,15 @@ class ModelOutlines:
         )
         checkpoint += sum(model.num_parameters() for model in self._critics) * width * bool(args.ds.lora.rank)
         free = shutil.disk_usage(nearest_existing(run_dir)).free
-        room = f"{run_dir} has {free / _GIB:.3g} GiB free"
+        room = f"{run_dir} has {free / GIB:.3g} GiB free"
         if free < final:
-            raise UsageError(f"{room}, but the final model takes {final / _GIB:.3g} GiB; give another --run_dir")
+            raise UsageError(f"{room}, but the final model takes {final / GIB:.3g} GiB; give another --run_dir")
         # The oldest checkpoint goes only once the next is whole.
         to_come = max(args.ckpt.max_num + 1 - len(list(run_dir.glob("checkpoints/step_*"))), 1)
         if args.ckpt.save_steps > 0 and free < final + to_come * checkpoint:
             return [
-                f"{room}; the final model takes {final / _GIB:.3g} GiB, and each of up to {to_come} more checkpoints "
-                f"about {checkpoint / _GIB:.3g} GiB (ckpt.max_num)"
+                f"{room}; the final model takes {final / GIB:.3g} GiB, and each of up to {to_come} more checkpoints "
+                f"about {checkpoint / GIB:.3g} GiB (ckpt.max_num)"
             ]
         return []
 

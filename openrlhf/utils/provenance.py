@@ -75,7 +75,8 @@ def model_revision(name: str) -> str | None:
 
 
 def file_sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _project_commit(digest: str) -> dict[str, Any]:
