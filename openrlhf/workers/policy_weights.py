@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -73,18 +73,24 @@ class PolicyWeights:
         embeddings = (self.model.get_input_embeddings(), self.model.get_output_embeddings())  # type: ignore[operator]
         return [layer for layer in self.model.modules() if layer not in embeddings and _has_matrix(layer)][-1].weight
 
-    def _modified(self, parameters: list[torch.nn.Parameter]) -> AbstractContextManager[Any]:
-        context: AbstractContextManager[Any]
-        context = deepspeed.zero.GatheredParameters(parameters, modifier_rank=0, enabled=self.args.ds.zero_stage == 3)
-        return context
+    def _modified(self, parameters: list[torch.nn.Parameter]) -> AbstractContextManager[None]:
+        return self._unsharded(parameters, modifier_rank=0)
 
     def _gathered(self, parameters: list[torch.nn.Parameter]) -> AbstractContextManager[Any]:
         context: AbstractContextManager[Any]
         if self.args.ds.tensor_parallel_size > 1:
             context = deepspeed.module_inject.layers.GatherReplacedLayerParams(parameters, self.model, enabled=True)
         else:
-            context = deepspeed.zero.GatheredParameters(parameters, enabled=self.args.ds.zero_stage == 3)
+            context = self._unsharded(parameters)
         return context
+
+    @contextmanager
+    def _unsharded(self, parameters: list[torch.nn.Parameter], modifier_rank: int | None = None) -> Iterator[None]:
+        """One at a time: of several, DeepSpeed waits only for the last, and gloo may finish them in any order."""
+        with ExitStack() as stack:
+            for parameter in parameters if self.args.ds.zero_stage == 3 else ():
+                stack.enter_context(deepspeed.zero.GatheredParameters([parameter], modifier_rank=modifier_rank))
+            yield
 
 
 def _zero_at_start(layer: Any) -> Any:
