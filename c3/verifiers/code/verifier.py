@@ -58,6 +58,7 @@ class CodeVerifier(Verifier):
         e2b_router_url: str | None = None,
         morph_router_url: str | None = None,
         router_url: str | None = None,
+        tolerance: float | None = None,
     ) -> None:
         options = dict(locals())
         self._judging = read_model(_Judging, options)
