@@ -12,6 +12,8 @@ from c3.sandbox.slots import Lease
 
 # The pool retries, with its own waits.
 _REQUEST: dict[str, Any] = {"request_timeout": REQUEST_SECONDS, "retries": 0}
+# E2B puts a relative path under the user's home, but starts a command in the template's working folder.
+_FOLDER = "/root/c3"
 
 
 class E2BCloud(Cloud):
@@ -49,9 +51,9 @@ class E2BCloud(Cloud):
             sandbox = self._sandbox.connect(lease.machine_id, timeout=int(lease.expires - time.time()), **_REQUEST)
             self._connected[lease.machine_id] = sandbox
         for name, content in files.items():
-            sandbox.files.write(name, content, user="root")
+            sandbox.files.write(f"{_FOLDER}/{name}", content, user="root")
         try:
-            result = sandbox.commands.run(command, user="root", timeout=seconds)
+            result = sandbox.commands.run(command, user="root", cwd=_FOLDER, timeout=seconds)
         except self._sdk.CommandExitException as failure:
             result = failure
         return result.exit_code, result.stdout, result.stderr

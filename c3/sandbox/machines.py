@@ -155,7 +155,7 @@ class MachinePool(RemoteSandbox):
                 slot.record(idle)
             raise
         if code != 0:
-            raise TransientError(f"the runner, which needs python3 from 3.10, failed: {stderr.strip()[-300:]}")
+            raise TransientError(_runner_failure(code, stderr))
         slot.record(idle)
         return stdout
 
@@ -172,6 +172,13 @@ class MachinePool(RemoteSandbox):
     def _stop(self, lease: Lease | None) -> None:
         if lease is not None and lease.expires > time.time() - REQUEST_SECONDS:
             stop_machine(self._cloud, lease)
+
+
+def _runner_failure(exit_code: int, stderr: str) -> str:
+    """Why the runner failed. Python is blamed only if it is missing, or too old to read the runner."""
+    unfit = exit_code == 127 or any(name in stderr for name in ("SyntaxError", "ImportError", "TypeError"))
+    hint = "; it needs python3, 3.10 or later" if unfit else ""
+    return f"the runner ended with exit code {exit_code}: {stderr.strip()[-300:]}{hint}"
 
 
 def stop_machine(cloud: Cloud, lease: Lease) -> None:

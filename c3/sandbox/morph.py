@@ -61,8 +61,11 @@ class MorphCloud(Cloud):
         return http_error(status, str(error)) if status else TransientError(f"{type(error).__name__}: {error}")
 
     def start(self, tag: str, lifetime: int, snapshot_id: str | None = None) -> str:
+        snapshot_id = snapshot_id or self._snapshot_id
+        if snapshot_id is None:  # another thread has met a 404 since this one prepared
+            raise TransientError("the snapshot must be looked up again")
         instance = self._client.instances.start(
-            snapshot_id or self._snapshot_id,
+            snapshot_id,
             metadata={TAG_KEY: tag},
             ttl_seconds=lifetime,
             ttl_action="stop",

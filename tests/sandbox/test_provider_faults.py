@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -156,6 +157,29 @@ def test_e2b_sandboxes_get_no_internet(monkeypatch):
         verifier.preflight()
         verifier.close()
     assert [(one["allow_internet_access"], one["templateID"]) for one in cloud.started] == [(False, "mine")]
+
+
+@pytest.mark.parametrize(("script", "blames_python"), [("exit 127", True), ("echo No space left >&2; exit 1", False)])
+def test_python_is_blamed_only_for_its_own_faults(cloud, verifier, script, blames_python):
+    (cloud.folder / "bin/python3").write_text(f"#!/bin/sh\n{script}\n")
+    (cloud.folder / "bin/python3").chmod(0o755)
+    verdict = verifier.verify(ROW, DOUBLE)
+    assert (verdict.status, "3.10 or later" in verdict.detail) == ("error", blames_python)
+
+
+def test_morph_starts_a_machine_after_another_thread_lost_one(monkeypatch):
+    with MorphStandIn() as cloud:
+        point_at(cloud, monkeypatch)
+        verifier, take = CodeVerifier(provider="morph"), machines.Slots.take
+
+        def take_while_another_thread_meets_a_404(slots):
+            if slots is verifier._sandbox._slots and cloud.calls.count("list_snapshots") == 1:
+                verifier._sandbox._cloud.translate(SimpleNamespace(status_code=404))
+            return take(slots)
+
+        monkeypatch.setattr(machines.Slots, "take", take_while_another_thread_meets_a_404)
+        assert verifier.verify(ROW, DOUBLE).reward == 1
+        verifier.close()
 
 
 def test_morphs_snapshot_is_built_once(monkeypatch):

@@ -5,120 +5,20 @@ import contextlib
 import email.parser
 import json
 import os
-import re
+import posixpath
 import shutil
 import signal
 import struct
 import subprocess
 import sys
-import tempfile
-import threading
 import uuid
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+
+from support.http_standin import Request, StandIn
 
 KEY = "e2b_" + "0" * 40
-
-
-@dataclass
-class Request:
-    query: dict
-    headers: object
-    body: bytes
-
-    @property
-    def json(self):
-        return json.loads(self.body)
-
-
-class StandIn:
-    """`routes` maps "METHOD path-pattern" to the name of a method, which returns a status and a body."""
-
-    routes = {}
-
-    def __init__(self):
-        self.calls = []
-        self._faults = {}
-        self._closing = threading.Event()
-        self._folder = tempfile.TemporaryDirectory(prefix="stand-in-")
-        self.folder = Path(self._folder.name)
-        stand_in = self
-
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-            disable_nagle_algorithm = True
-
-            def serve(self):
-                with contextlib.suppress(ConnectionError):
-                    stand_in._serve(self)
-
-            do_GET = do_POST = do_DELETE = serve
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self._server.handle_error = lambda *_: None if self._closing.is_set() else sys.excepthook(*sys.exc_info())
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-
-    def fail(self, route, *faults):
-        """The route's next calls get these in turn: a status, "hang", "drop", or "lose" (do it, then drop)."""
-        self._faults[route] = list(faults)
-
-    def close(self):
-        if not self._closing.is_set():
-            self._closing.set()
-            self._server.shutdown()
-            self._server.server_close()
-            self._folder.cleanup()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.close()
-
-    def authorized(self, route, headers):
-        return True
-
-    def _serve(self, handler):
-        url = urlsplit(handler.path)
-        request = Request(dict(parse_qsl(url.query)), handler.headers, _read_body(handler))
-        found = ((re.fullmatch(key, f"{handler.command} {url.path}"), name) for key, name in self.routes.items())
-        match, route = next((pair for pair in found if pair[0]), (None, None))
-        self.calls.append(route)
-        fault = self._faults[route].pop(0) if self._faults.get(route) else None
-        if route is None:
-            fault = 404
-        elif not self.authorized(route, handler.headers):
-            fault = 401
-        if fault == "hang":
-            self._closing.wait(120)
-        if fault in (None, "lose") and not self._closing.is_set():
-            status, body = getattr(self, route)(request, *match.groups())
-        if isinstance(fault, str) or self._closing.is_set():
-            handler.close_connection = True
-            return
-        if fault:
-            status, body = fault, {"code": fault, "message": "injected"}
-        handler.send_response(status)
-        handler.send_header("Content-Type", "application/connect+json" if type(body) is bytes else "application/json")
-        body = b"" if body is None else body if type(body) is bytes else json.dumps(body).encode()
-        handler.send_header("Content-Length", str(len(body)))
-        handler.end_headers()
-        handler.wfile.write(body)
-
-
-def _read_body(handler):
-    if handler.headers.get("Transfer-Encoding") != "chunked":
-        return handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
-    body = b""
-    while chunk := handler.rfile.read(int(handler.rfile.readline(), 16) + 2)[:-2]:
-        body += chunk
-    return body
+HOMES = {"root": "/root", "user": "/home/user"}
 
 
 @dataclass
@@ -127,9 +27,12 @@ class Machine:
     settings: dict
     processes: set = field(default_factory=set)
 
+    def path(self, absolute):
+        return self.folder / posixpath.normpath(absolute).lstrip("/")
+
 
 class CloudStandIn(StandIn):
-    """A machine is a folder on this one."""
+    """A machine is a folder on this one, which stands for its root."""
 
     def __init__(self):
         super().__init__()
@@ -146,7 +49,8 @@ class CloudStandIn(StandIn):
 
     def boot(self, settings):
         machine_id = uuid.uuid4().hex
-        (self.folder / machine_id).mkdir()
+        for home in HOMES.values():
+            (self.folder / machine_id / home.lstrip("/")).mkdir(parents=True)
         self.running[machine_id] = Machine(self.folder / machine_id, settings)
         self.started.append(settings)
         self.most_at_once = max(self.most_at_once, len(self.running))
@@ -162,12 +66,10 @@ class CloudStandIn(StandIn):
         shutil.rmtree(machine.folder, ignore_errors=True)
         return 204, None
 
-    def shell(self, machine, command):
+    def shell(self, machine, argv, cwd):
         environment = {"PATH": f"{self.folder}/bin:{Path(sys.executable).parent}:/usr/bin:/bin"}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(
-            ["bash", "-c", command], cwd=machine.folder, env=environment, start_new_session=True, **pipes
-        ) as process:
+        with subprocess.Popen(argv, cwd=machine.path(cwd), env=environment, start_new_session=True, **pipes) as process:
             machine.processes.add(process)
             stdout, stderr = process.communicate()
             machine.processes.discard(process)
@@ -175,6 +77,9 @@ class CloudStandIn(StandIn):
 
 
 class E2BStandIn(CloudStandIn):
+    """Paths are resolved as by E2B's daemon, envd, in the code interpreter's template."""
+
+    WORKING_FOLDER = "/home/user"
     routes = {
         r"POST /v2/sandboxes": "start",
         r"GET /v2/sandboxes": "list",
@@ -189,7 +94,9 @@ class E2BStandIn(CloudStandIn):
         return {"E2B_API_KEY": KEY, "E2B_API_URL": self.url, "E2B_SANDBOX_URL": self.url}
 
     def authorized(self, route, headers):
-        return route in ("upload", "execute") or headers.get("X-API-KEY") == KEY
+        if route in ("upload", "execute"):
+            return headers.get("X-Access-Token") == f"token-{headers['E2b-Sandbox-Id']}"
+        return headers.get("X-API-KEY") == KEY
 
     def start(self, request):
         return 201, self._describe(self.boot({**request.json, "ttl": request.json["timeout"]}))
@@ -210,25 +117,41 @@ class E2BStandIn(CloudStandIn):
         header = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
         boundary = email.parser.BytesParser().parsebytes(header).get_boundary().encode()
         content = request.body.partition(b"\r\n\r\n")[2].rpartition(b"\r\n--" + boundary)[0]
-        path = request.query["path"]
-        (machine.folder / path).write_bytes(content)
-        return 200, [{"name": path, "type": "file", "path": path}]
+        path = self._resolve(request.query["path"], request.query.get("username"))
+        machine.path(path).parent.mkdir(parents=True, exist_ok=True)
+        machine.path(path).write_bytes(content)
+        return 200, [{"name": posixpath.basename(path), "type": "file", "path": path}]
 
     def execute(self, request):
         if not (machine := self.running.get(request.headers["E2b-Sandbox-Id"])):
             return 502, {"code": 502, "message": "the sandbox was not found"}
-        code, stdout, stderr = self.shell(machine, json.loads(request.body[5:])["process"]["args"][-1])
-        streams = {"stdout": stdout, "stderr": stderr}
-        events = [
-            {"start": {"pid": 1}},
-            *({"data": {name: base64.b64encode(data).decode()}} for name, data in streams.items() if data),
-            {"end": {"exitCode": code, "exited": True, "status": f"exit status {code}"}},
+        process = json.loads(request.body[5:])["process"]
+        user = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode().rstrip(":")
+        cwd = self._resolve(process.get("cwd"), user)
+        if not machine.path(cwd).is_dir():
+            return 200, _stream([], {"error": {"code": "invalid_argument", "message": f"cwd '{cwd}' does not exist"}})
+        code, stdout, stderr = self.shell(machine, ["bash", "-c", process["args"][-1]], cwd)
+        # The command runs in a login shell, whose profile may print, and its output comes in pieces.
+        pieces = [
+            {"data": {name: base64.b64encode(data[start : start + 32768]).decode()}}
+            for name, data in {"stdout": b"Welcome\n" + stdout, "stderr": stderr}.items()
+            for start in range(0, len(data), 32768)
         ]
-        frames = [(0, json.dumps({"event": event}).encode()) for event in events] + [(2, b"{}")]
-        return 200, b"".join(struct.pack(">BI", flag, len(frame)) + frame for flag, frame in frames)
+        end = {"end": {"exitCode": code, "exited": True, "status": f"exit status {code}"}}
+        return 200, _stream([{"start": {"pid": 1}}, {"keepalive": {}}, *pieces, end], {})
+
+    def _resolve(self, path, user):
+        """No path means the template's working folder, but a relative one lies under the user's home."""
+        return posixpath.join(HOMES[user or "user"], path or self.WORKING_FOLDER)
 
     def _describe(self, machine_id):
-        return {"templateID": "template", "sandboxID": machine_id, "clientID": "client", "envdVersion": "0.5.0"}
+        daemon = {"envdVersion": "0.5.0", "envdAccessToken": f"token-{machine_id}"}
+        return {"templateID": "template", "sandboxID": machine_id, "clientID": "client", **daemon}
+
+
+def _stream(events, ending):
+    frames = [*((0, json.dumps({"event": event})) for event in events), (2, json.dumps(ending))]
+    return b"".join(struct.pack(">BI", flag, len(frame)) + frame.encode() for flag, frame in frames)
 
 
 class MorphStandIn(CloudStandIn):
@@ -239,7 +162,9 @@ class MorphStandIn(CloudStandIn):
         r"DELETE /api/instance/(\w+)": "stop",
         r"POST /api/instance/(\w+)/exec": "execute",
         r"GET /api/snapshot": "list_snapshots",
-        r"POST /api(?:/instance/\w+)?/snapshot": "add_snapshot",
+        r"GET /api/snapshot/(\w+)": "get_snapshot",
+        r"POST /api/snapshot": "add_snapshot",
+        r"POST /api/instance/\w+/snapshot": "save_instance",
     }
     _COMMON = {"created": 0, "status": "ready", "spec": {"vcpus": 2, "memory": 4096, "disk_size": 10240}}
 
@@ -258,7 +183,9 @@ class MorphStandIn(CloudStandIn):
         return headers.get("Authorization") == f"Bearer {KEY}"
 
     def start(self, request):
-        if request.query["snapshot_id"] not in [snapshot["id"] for snapshot in self.snapshots]:
+        if not request.query.get("snapshot_id"):
+            return 422, {"detail": "snapshot_id is required"}
+        if request.query["snapshot_id"] not in [one["id"] for one in self.snapshots if one["status"] == "ready"]:
             return 404, {"detail": "no such snapshot"}
         return self.connect(request, self.boot({**request.json, "ttl": request.json["ttl_seconds"]}))
 
@@ -275,7 +202,8 @@ class MorphStandIn(CloudStandIn):
     def execute(self, request, machine_id):
         if not (machine := self.running.get(machine_id)):
             return 404, {"detail": "no such instance"}
-        code, stdout, stderr = self.shell(machine, " ".join(request.json["command"]))
+        # Morph does not say which shell it uses, so this is the plainest.
+        code, stdout, stderr = self.shell(machine, ["sh", "-c", " ".join(request.json["command"])], HOMES["root"])
         return 200, {"exit_code": code, "stdout": stdout.decode(), "stderr": stderr.decode()}
 
     def list_snapshots(self, request):
@@ -285,3 +213,14 @@ class MorphStandIn(CloudStandIn):
         fields = {"digest": request.query.get("digest"), "ttl": {"ttl_seconds": request.json.get("ttl_seconds")}}
         self.snapshots.append({"id": uuid.uuid4().hex, "refs": {"image_id": "image"}, **fields, **self._COMMON})
         return 200, self.snapshots[-1]
+
+    def save_instance(self, request):
+        """The snapshot is of no use until a later request finds it ready."""
+        self.add_snapshot(request)
+        self.snapshots[-1]["status"] = "pending"
+        return 200, self.snapshots[-1]
+
+    def get_snapshot(self, request, snapshot_id):
+        (snapshot,) = (one for one in self.snapshots if one["id"] == snapshot_id)
+        snapshot["status"] = "ready"
+        return 200, snapshot
