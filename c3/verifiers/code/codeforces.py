@@ -16,6 +16,7 @@ from c3.verifiers.code.checker import Checker
 from c3.verifiers.code.cpp import with_standard_library
 from c3.verifiers.code.problem import Language, Outcome, Problem, RowLimits, Tester, limits_of, read_model, to_bytes
 from c3.verifiers.code.stdio import DEFAULT_SECONDS, Case, MaybeJson, build, on_case
+from c3.verifiers.code.tolerance import Decimals
 
 _MOST_FURTHER_TESTS = 1000
 _ACCEPTED = (1, 100)
@@ -44,6 +45,8 @@ class CodeforcesProblem(Problem):
         self.fields = read_model(_Row, row)
         self.language = self.fields.language
         self.limits = limits_of(self.fields, defaults, DEFAULT_SECONDS)
+        outputs = (case.output for case in self.fields.official_tests)
+        self._decimals = Decimals(row, self.fields.tolerance, defaults.tolerance, outputs)
         self._folder = os.environ.get("CF_TESTS_FOLDER")
         if row.get("interaction_format"):
             raise InputError("interactive Codeforces problems cannot be judged", field="interaction_format")
@@ -90,7 +93,8 @@ class CodeforcesProblem(Problem):
 
     def _accepts(self, sandbox: Sandbox, outputs: Sequence[tuple[bytes, bytes, bytes]]) -> list[bool]:
         if self.fields.generated_checker is None:
-            return [_tokens(actual) == _tokens(expected) for _, expected, actual in outputs]
+            pairs = [(_tokens(actual), _tokens(expected)) for _, expected, actual in outputs]
+            return [actual == expected or self._decimals.same_tokens(actual, expected) for actual, expected in pairs]
         checker = Checker(sandbox, ("python", "checker.py"), {"checker.py": to_bytes(self.fields.generated_checker)})
         cases = [(given, _filled_lines(expected), _filled_lines(actual)) for given, expected, actual in outputs]
         return [score in _ACCEPTED for score, _ in checker.score(cases)]

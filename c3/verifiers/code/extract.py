@@ -2,93 +2,86 @@
 
 from __future__ import annotations
 
-import ast
 import re
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-from c3.verifiers.code.problem import LANGUAGE_NAMES
+from c3.verifiers.code.fences import Block, find_blocks, outdent
+from c3.verifiers.code.python_blocks import choose_python
+from c3.verifiers.code.statements import defines, is_python, parse_python, parsed
 
-_OPENING = re.compile(r"(`{3,})[ \t]*([\w+#-]*)$")
-_LONGEST_OPENING = 40
-_LONGEST_UNFENCED = 100_000
+__all__ = ["defines", "extract_code", "parse_python"]
 
-
-@dataclass
-class _Block:
-    tag: str
-    fence: str
-    indent: int
-    lines: list[str] = field(default_factory=list)
-    closed: bool = False
-
-    @property
-    def code(self) -> str:
-        margin = " " * self.indent
-        return "\n".join(line.removeprefix(margin) for line in self.lines) + "\n"
+_MOST_BLOCKS = 64  # so that putting blocks together takes linear time
+_PROSE = re.compile(r"^(?:\*\*|>>> |[A-Z][a-z']*+(?:,? [\w`']++){2}|[A-Z][a-z ]++(?::|\.$))", re.MULTILINE)
+_CPP_FUNCTION = re.compile(r"^\w[^\n;(=]*+\([^;{}()]*+\)\s*+(?:const\s*+)?\{", re.MULTILINE)
+_CPP_MAIN = re.compile(r"\bmain\s*+\(")
+_CPP_READS = re.compile(r"\b(?:cin|scanf|getline|getchar|fread|fgets)\b")
 
 
 def extract_code(response: str, language: str, names: Sequence[str] = ()) -> str | None:
-    """The last fenced block in the language, else the last untagged one, else the response if it is all code.
-
-    Blocks that define one of `names` come first, so that a closing example of use does not hide the answer.
-    """
+    """The solution that the response ends on. `names` are what it has to define; without any it is a whole program."""
     response = response.replace("\r\n", "\n")
-    blocks = [block for block in _blocks(response) if block.code.strip()]
-    usable = [block for block in blocks if not block.tag or block.tag in LANGUAGE_NAMES[language]]
-    if usable:
-        return max(reversed(usable), key=lambda block: (defines(block.code, names), block.closed, bool(block.tag))).code
-    return response if _is_code(response, language) else None
+    blocks = _blocks(response, language)
+    unfenced = blocks[0].lead if blocks else response
+    usable = [(block, _code(block, language, names)) for block in blocks if block.tag in (language, "")]
+    usable = [(block, code) for block, code in usable if code.strip()]
+    if _is_code(unfenced, language):
+        usable.insert(0, (Block("", closed=True), unfenced))
+    if len(usable) < 2:
+        return usable[0][1] if usable else None
+    if len(usable) > _MOST_BLOCKS:  # A response that loops repeats its blocks, which must not push its solution out.
+        distinct = {code: (block, code) for block, code in reversed(usable)}
+        usable = list(distinct.values())[:_MOST_BLOCKS][::-1]
+    chosen = choose_python(usable, names) if language == "python" else _choose_cpp(usable)
+    return chosen or max(reversed(usable), key=lambda pair: bool(pair[0].tag))[1]
 
 
-def defines(code: str, names: Sequence[str]) -> bool:
-    patterns = (rf"^(?:(?:async +)?def|class) +{re.escape(name)}\b|^{re.escape(name)} *=" for name in names)
-    return any(re.search(pattern, code, re.MULTILINE) for pattern in patterns)
-
-
-def parse_python(source: str) -> ast.Module:
-    """Like `ast.parse`, but silent, and any failure is a `SyntaxError`."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(source)
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise SyntaxError(str(error)) from None
-
-
-def _blocks(response: str) -> list[_Block]:
-    blocks: list[_Block] = []
-    for line in response.split("\n"):
-        text = line.rstrip()
-        if blocks and not blocks[-1].closed:
-            block = blocks[-1]
-            if text.lstrip().startswith(block.fence):
-                block.closed = True
-            elif text.endswith(block.fence):
-                block.lines.append(text.rstrip("`"))
-                block.closed = True
-            else:
-                block.lines.append(line)
-        elif text.count("```") < 2 and (opening := _OPENING.search(text[-_LONGEST_OPENING:])):
-            blocks.append(_Block(opening[2].lower(), opening[1], len(text) - len(text.lstrip(" "))))
+def _blocks(response: str, language: str) -> list[Block]:
+    blocks = find_blocks(response, mind_strings=language == "python")
+    # A string that a broken draft never closes would swallow the rest of the response.
+    if any(block.holds_fence and parsed(outdent(_without_prose(block))) is None for block in blocks):
+        return find_blocks(response, mind_strings=False)
     return blocks
 
 
+def _code(block: Block, language: str, names: Sequence[str]) -> str:
+    code = _without_prose(block)
+    flush = outdent(code)
+    # Indented code that defines nothing may be the body of a function that the prompt began.
+    return flush if language != "python" or not names or defines(flush, names) else code
+
+
+def _without_prose(block: Block) -> str:
+    """A block that is never closed ends where the prose goes on."""
+    code = block.code
+    if block.closed or not (prose := _PROSE.search(code)):
+        return code
+    cut = code[: prose.start()]
+    is_cpp = cut.rstrip().endswith(("}", "};")) and ";" in cut and not code.rstrip().endswith(("}", "};"))
+    return cut if is_cpp or (not is_python(code) and is_python(cut)) else code
+
+
 def _is_code(text: str, language: str) -> bool:
-    if language == "cpp":
-        return text.lstrip().startswith("#include")
-    if len(text) > _LONGEST_UNFENCED:
-        return False
-    # An indented text may be the body of a function that the prompt began.
-    for source, depth in ((text, 0), (f"def f():\n{text}", 1)):
-        try:
-            body = parse_python(source).body
-        except SyntaxError:
+    return text.lstrip().startswith("#include") if language == "cpp" else is_python(text)
+
+
+def _choose_cpp(blocks: Sequence[tuple[Block, str]]) -> str | None:
+    """The last block with `main`, or else with a function, behind the blocks that lead up to it from the headers."""
+    parts: list[str] = []
+    answer, has_main = None, False
+    for block, code in blocks:
+        is_main = bool(_CPP_MAIN.search(code) and "{" in code)
+        is_function = is_main or bool(_CPP_FUNCTION.search(code))
+        is_quoted = answer is not None and code.strip() in answer and "#include" not in code
+        if is_quoted or (answer and block.is_example and is_main and not _CPP_READS.search(code)):
             continue
-        statements = body[0].body if depth and isinstance(body[0], ast.FunctionDef) else body
-        # A word, a number or "Answer: 4" parses too.
-        return any(
-            not isinstance(node, (ast.Expr, ast.AnnAssign)) or isinstance(node.value, ast.Call) for node in statements
-        )
-    return False
+        if "#include" in code or block.is_correction:
+            parts = []
+        if is_function or (block.tag and (parts or "#include" in code)):
+            parts.append(code)
+        if is_main or (is_function and not has_main):
+            answer, has_main = "".join(parts), is_main
+            parts = [] if is_main or "#include" not in parts[0] else parts
+        elif block.is_correction and block.tag and "#include" in code:
+            answer = code
+    return answer

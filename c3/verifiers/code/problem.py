@@ -33,6 +33,7 @@ Model = TypeVar("Model", bound=BaseModel)
 class RowLimits(BaseModel):
     time_limit: Seconds | None = None
     memory_limit: Megabytes | None = None
+    tolerance: Annotated[float, Field(ge=0, lt=1)] | None = None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from c3.sandbox.base import Limits, Program, Result, Sandbox, python_program
 from c3.verifiers.base import Row
 from c3.verifiers.code.cpp import compile_cpp
 from c3.verifiers.code.problem import Language, Outcome, Problem, RowLimits, Tester, limits_of, read_model, to_bytes
+from c3.verifiers.code.tolerance import Decimals
 
 DEFAULT_SECONDS = 5
 # Tables keep nested columns as JSON text.
@@ -44,6 +45,7 @@ class StdioProblem(Problem):
         self.language = fields.verification_info.language or "python"
         self.limits = limits_of(fields, defaults, DEFAULT_SECONDS)
         self._cases = fields.verification_info.test_cases
+        self._decimals = Decimals(row, fields.tolerance, defaults.tolerance, (case.output for case in self._cases))
 
     def count_tests(self) -> int:
         return len(self._cases)
@@ -54,9 +56,14 @@ class StdioProblem(Problem):
         def test(indices: Sequence[int]) -> list[Outcome]:
             cases = [(to_bytes(self._cases[index].input), to_bytes(self._cases[index].output)) for index in indices]
             results = sandbox.run([[on_case(program, self.limits, *case)] for case in cases])
-            return [_compare(result, expected) for (result,), (_, expected) in zip(results, cases, strict=True)]
+            return [self._compare(result, expected) for (result,), (_, expected) in zip(results, cases, strict=True)]
 
         return test
+
+    def _compare(self, result: Result, expected: bytes) -> Outcome:
+        if not result.ok:
+            return Outcome.failed(result)
+        return Outcome.scored(same_lines(result.output, expected) or self._decimals.same_lines(result.output, expected))
 
 
 def build(sandbox: Sandbox, language: str, code: str) -> Program:
@@ -77,7 +84,3 @@ def same_lines(actual: bytes, expected: bytes) -> bool:
     return [line.strip() for line in actual.strip().split(b"\n")] == [
         line.strip() for line in expected.strip().split(b"\n")
     ]
-
-
-def _compare(result: Result, expected: bytes) -> Outcome:
-    return Outcome.scored(same_lines(result.output, expected)) if result.ok else Outcome.failed(result)
