@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -10,12 +9,13 @@ from dataclasses import replace
 from typing import Any
 
 from c3.errors import InputError, nearest
-from c3.verifiers.base import Row, VerifierSpec
+from c3.verifiers.base import WHOLE_TEXT, Row, VerifierSpec
 from c3.verifiers.registry import (
     BUILT_IN,
     build_verifier,
     built_in_class,
     detect_verifier,
+    option_defaults,
     parse_verifiers,
     reward_label,
 )
@@ -74,11 +74,11 @@ class Catalog:
 
     def _with_options(self, spec: VerifierSpec, asked: Mapping[str, Any]) -> VerifierSpec:
         verifier_class = type(build_verifier(spec))
-        defaults = {name: value.default for name, value in inspect.signature(verifier_class).parameters.items()}
-        current = {**defaults, **spec.options}
+        current = {**option_defaults(verifier_class), **spec.options}
+        client_options = verifier_class.client_options | ({WHOLE_TEXT} if verifier_class.judges_answer else set())
         changes = {key: value for key, value in asked.items() if key not in current or current[key] != value}
-        for key in changes.keys() - verifier_class.client_options:
-            allowed = ", ".join(sorted(verifier_class.client_options)) or "none"
+        for key in changes.keys() - client_options:
+            allowed = ", ".join(sorted(client_options)) or "none"
             raise InputError(
                 f"only the command line may set this option of {reward_label(spec)}. Rows may set: {allowed}",
                 field=f"verifier.{key}",
@@ -108,7 +108,7 @@ class Catalog:
 
 
 def _built_in_options(name: str) -> list[str]:
-    return list(inspect.signature(built_in_class(name)).parameters)
+    return list(option_defaults(built_in_class(name)))
 
 
 def _json_or_text(text: str) -> Any:

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
+
+from c3.data.columns import PROMPT_COLUMNS
+from c3.errors import InputError
+from c3.verifiers.thinking import Parts, ends_in_tag, marked_answer, split_thinking, without_markup
 
 Row = Mapping[str, Any]
 Message = dict[str, str]
 Status = Literal["correct", "incorrect", "malformed", "timeout", "error"]
 FILTER_SCORE = "filter_score"
 """The key in a verdict's `info` of what dynamic filtering reads, where that is not the reward."""
+THINKING_CUT = "thinking_cut"
+"""The key in a verdict's `info` that is set when the response was cut off while thinking."""
+SPECIAL_TOKENS = "response_special_tokens"
+"""The key in a row of the special tokens that its response holds."""
+WHOLE_TEXT = "whole_text"
+"""The option of every built-in verifier that has it judge the thinking too."""
+# Each built-in verifier's package, and whether it reads `<answer>` tags itself.
+_READS_ANSWER_TAGS = {"ifeval": False, "modebench": False, "code": False, "math": True}
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,17 @@ class Verifier(ABC):
     """The options that a request to `c3 serve` may set. All others belong to the server."""
     memory_mb: int = 1024
     """How far one call may grow its worker. Child processes are not counted."""
+    judges_answer: ClassVar[bool] = False
+    """True for the built-in verifiers, whose `verify` takes a whole response and judges only its answer."""
+    whole_text: bool = False
+
+    def __init_subclass__(cls, **options: object) -> None:
+        """The one place where thinking is cut, so that no caller and no built-in verifier can forget to."""
+        super().__init_subclass__(**options)
+        package = cls.__module__.removeprefix("c3.verifiers.").partition(".")[0]
+        if cls.__module__.startswith("c3.verifiers.") and package in _READS_ANSWER_TAGS and "verify" in vars(cls):
+            cls.judges_answer = True
+            cls.verify = _on_answer(cls.verify, _READS_ANSWER_TAGS[package])  # type: ignore[method-assign,assignment]
 
     @classmethod
     def matches(cls, row: Row) -> bool:
@@ -82,6 +106,9 @@ class Verifier(ABC):
 
     def verify_with_prompt(self, row: Row, response: str, prompt: str) -> Verdict:
         """What workers call. Override it to see the text that the model saw."""
+        if self.judges_answer and prompt:
+            response = _Prompted(response)
+            response.prompt = prompt
         return self.verify(row, response)
 
     def prompt(self, row: Row, question: str | None) -> list[Message] | None:
@@ -104,3 +131,43 @@ class Verifier(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release whatever judging started."""
+
+
+def response_parts(row: Row, response: str, prompt: str = "") -> Parts:
+    """The thinking and the answer, as built-in verifiers see them. The row may hold the prompt, if none is given."""
+    return split_thinking(response, prompt or templated_prompt(row), _special_tokens(row))
+
+
+def templated_prompt(row: Row) -> str:
+    """The row's prompt if it ends in a chat template's tag of thinking; else empty."""
+    return next((text for name in PROMPT_COLUMNS if isinstance(text := row.get(name), str) and ends_in_tag(text)), "")
+
+
+class _Prompted(str):
+    """Carries the prompt through `verify`, which a user's subclass of a built-in verifier may override."""
+
+    prompt = ""
+
+
+_Verify = Callable[[Verifier, Row, str], Verdict]
+
+
+def _on_answer(verify: _Verify, reads_answer_tags: bool) -> _Verify:
+    @functools.wraps(verify)
+    def verify_answer(self: Verifier, row: Row, response: str) -> Verdict:
+        if self.whole_text:
+            return verify(self, row, without_markup(str(response), _special_tokens(row)))
+        parts = response_parts(row, str(response), response.prompt if isinstance(response, _Prompted) else "")
+        verdict = verify(self, row, parts.answer if reads_answer_tags else marked_answer(parts.answer))
+        if parts.cut_off:  # The empty answer's `info` is kept, since metrics read it.
+            return Verdict(0.0, "malformed", "it was cut off while thinking", {**verdict.info, THINKING_CUT: True})
+        return verdict
+
+    return verify_answer
+
+
+def _special_tokens(row: Row) -> list[str]:
+    tokens = row.get(SPECIAL_TOKENS) or []
+    if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
+        raise InputError(f"expected a list of tokens, not {tokens!r:.80}", field=SPECIAL_TOKENS)
+    return tokens

@@ -9,11 +9,12 @@ import os
 import threading
 import typing
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from c3.errors import InputError, nearest
-from c3.verifiers.base import Row, Verifier, VerifierSpec
+from c3.verifiers.base import WHOLE_TEXT, Row, Verifier, VerifierSpec
 from c3.verifiers.user import ENTRY_POINT_GROUP, entry_point_names, load_user_object, split_file_name, wrap_function
 
 # The order is that of detection: a math row is any row with an answer, so it comes last.
@@ -102,9 +103,7 @@ def _parse_one(entry: Any, base_dir: str | os.PathLike[str] | None) -> VerifierS
 
 def _build(spec: VerifierSpec) -> Verifier:
     if spec.name in BUILT_IN:
-        built_in = built_in_class(spec.name)
-        _check_option_names(spec, built_in)
-        return built_in(**_typed_options(spec, built_in))
+        return _construct(spec, built_in_class(spec.name))
     target = load_user_object(spec.name)
     if target is None:
         known = [*BUILT_IN, *entry_point_names()]
@@ -114,9 +113,27 @@ def _build(spec: VerifierSpec) -> Verifier:
             field="verifier",
         )
     if inspect.isclass(target) and issubclass(target, Verifier):
-        _check_option_names(spec, target)
-        return target(**spec.options)
+        return _construct(spec, target)
     return wrap_function(spec, target)
+
+
+def option_defaults(verifier_class: type[Verifier]) -> dict[str, object]:
+    """The constructor's options, and the one that all built-in verifiers share."""
+    own = {name: parameter.default for name, parameter in inspect.signature(verifier_class).parameters.items()}
+    return {WHOLE_TEXT: False, **own} if verifier_class.judges_answer else own
+
+
+def _construct(spec: VerifierSpec, verifier_class: type[Verifier]) -> Verifier:
+    options = dict(spec.options)
+    whole_text = options.pop(WHOLE_TEXT, False) if verifier_class.judges_answer else False
+    if not isinstance(whole_text, bool):
+        raise InputError(f"expected true or false, not {whole_text!r}", field=f"verifier.{WHOLE_TEXT}")
+    spec = replace(spec, options=options)
+    _check_option_names(spec, verifier_class)
+    verifier = verifier_class(**(_typed_options(spec, verifier_class) if spec.name in BUILT_IN else options))
+    if whole_text:
+        verifier.whole_text = True
+    return verifier
 
 
 def _check_option_names(spec: VerifierSpec, verifier_class: type[Verifier]) -> None:
@@ -127,7 +144,7 @@ def _check_option_names(spec: VerifierSpec, verifier_class: type[Verifier]) -> N
         unknown = next((option for option in spec.options if option not in signature.parameters), None)
         if unknown is None:
             raise InputError(f"{spec.name}: {error}", field="verifier") from None
-        message = f"{spec.name} has no such option. {nearest(unknown, signature.parameters)}"
+        message = f"{spec.name} has no such option. {nearest(unknown, option_defaults(verifier_class))}"
         raise InputError(message.strip(), field=f"verifier.{unknown}") from None
 
 

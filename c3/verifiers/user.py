@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from c3.errors import InputError, ProviderError, nearest
-from c3.verifiers.base import FILTER_SCORE, Row, Verdict, Verifier, VerifierSpec
+from c3.verifiers.base import FILTER_SCORE, Row, Verdict, Verifier, VerifierSpec, response_parts
 
 ENTRY_POINT_GROUP = "c3.verifiers"
 LABEL_COLUMNS = ("label", "answer", "golden", "target", "ground_truth")
@@ -93,15 +93,22 @@ def wrap_function(spec: VerifierSpec, function: Callable[..., Any]) -> Verifier:
 
 
 class FunctionVerifier(Verifier):
-    """Calls `function(row, response, **options)`, which returns a number, a bool or a `Verdict`."""
+    """Calls `function(row, response, **options)`, which returns a number, a bool or a `Verdict`.
+
+    A function that also requires `thinking`, `answer` or `cut_off` gets those parts of the response as keywords.
+    """
 
     arguments: tuple[str, ...] = ("row", "response")
 
     def __init__(self, name: str, function: Callable[..., Any], options: dict[str, Any]) -> None:
         self._timeout = _positive(options.pop("timeout", 10), "timeout")
         self.memory_mb = int(_positive(options.pop("memory_mb", self.memory_mb), "memory_mb"))
+        signature = inspect.signature(function)
+        further = list(signature.parameters.values())[len(self.arguments) :]
+        required = {parameter.name for parameter in further if parameter.default is parameter.empty}
+        self._wanted_parts = required & {"thinking", "answer", "cut_off"} - options.keys()
         try:
-            inspect.signature(function).bind(*self.arguments, **options)
+            signature.bind(*self.arguments, **options, **dict.fromkeys(self._wanted_parts))
         except TypeError as error:
             call = ", ".join([*self.arguments, *(f"{option}=..." for option in options)])
             raise InputError(f"{name} cannot be called with ({call}): {error}", field="verifier") from None
@@ -114,11 +121,18 @@ class FunctionVerifier(Verifier):
         return self._timeout
 
     def verify(self, row: Row, response: str) -> Verdict:
-        result = self._call(row, response)
+        return self.verify_with_prompt(row, response, "")
+
+    def verify_with_prompt(self, row: Row, response: str, prompt: str) -> Verdict:
+        result = self._call(row, response, **self._parts(row, response, prompt))
         return result if isinstance(result, Verdict) else _verdict(result)
 
-    def _call(self, *arguments: Any) -> Any:
-        result = self._function(*arguments)
+    def _parts(self, row: Row, response: str, prompt: str) -> dict[str, str | bool]:
+        parts = response_parts(row, response, prompt) if self._wanted_parts else None
+        return {name: getattr(parts, name) for name in self._wanted_parts}
+
+    def _call(self, *arguments: Any, **parts: str | bool) -> Any:
+        result = self._function(*arguments, **parts)
         if inspect.iscoroutine(result):
             import asyncio
 
@@ -139,12 +153,10 @@ class RewardFuncVerifier(FunctionVerifier):
         if self._label_key is not None and self._label_key not in row:
             raise InputError("the row lacks the column that `label_key` names", field=str(self._label_key))
 
-    def verify(self, row: Row, response: str) -> Verdict:
-        return self.verify_with_prompt(row, response, "")
-
     def verify_with_prompt(self, row: Row, response: str, prompt: str) -> Verdict:
         label = row[self._label_key] if self._label_key is not None else upstream_label(row)
-        return upstream_verdict(self._call([prompt + response], [prompt], [label]))
+        parts = self._parts(row, response, prompt)
+        return upstream_verdict(self._call([prompt + response], [prompt], [label], **parts))
 
 
 def upstream_label(row: Row) -> Any:

@@ -1,0 +1,31 @@
+"""Decodes a response with its special tokens, which may be the very tags that a reward looks for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from c3.verifiers.base import SPECIAL_TOKENS, Row
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+
+class Decoder:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self._tokenizer = tokenizer
+        added = getattr(tokenizer, "added_tokens_decoder", {})
+        ids = {*tokenizer.all_special_ids, *(number for number, token in added.items() if token.special)}
+        self.special = {number: str(tokenizer.convert_ids_to_tokens(number)) for number in ids}
+        self._dropped = {tokenizer.eos_token_id, tokenizer.pad_token_id}
+
+    def decode(self, ids: Sequence[int]) -> tuple[str, tuple[str, ...]]:
+        """The text without end and padding tokens, and the special tokens that it holds."""
+        kept = [number for number in ids if number not in self._dropped]
+        tokens = tuple(sorted(self.special[number] for number in self.special.keys() & kept))
+        return str(self._tokenizer.decode(kept, skip_special_tokens=False)), tokens
+
+
+def with_special_tokens(row: Row, tokens: Sequence[str]) -> Row:
+    """The row, saying which pieces of its response are special tokens, so that built-in verifiers pass over them."""
+    return {**row, SPECIAL_TOKENS: list(tokens)} if tokens else row
