@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from c3.cli.serve import StallSeconds
+
 app = typer.Typer(add_completion=False)
 
 
@@ -27,19 +29,22 @@ def router(
     ] = "required",
     max_body_mb: Annotated[int, typer.Option(min=1, help="Larger requests get 413.")] = 128,
     max_queue: Annotated[int, typer.Option(min=1, help="With this many scripts waiting, requests get 429.")] = 4096,
+    stall_seconds: StallSeconds = 30,
 ) -> None:
     """Share one pool of sandboxes between jobs, ours and open-r1's."""
     from c3.rewards.http import Limits, listen
+    from c3.rewards.lender import Lender
     from c3.rewards.router import build_router
-    from c3.sandbox.providers import SandboxSettings, open_sandbox
+    from c3.sandbox.providers import SandboxSettings
     from c3.verifiers.code.problem import read_model
 
     listen(host, port, token).close()  # a bad address should not cost a rented sandbox
     options = {"provider": provider, "image": image, "packages": packages, "isolation": isolation}
-    sandbox = open_sandbox(read_model(SandboxSettings, {**options, "num_parallel": max_num_sandboxes}))
+    lender = Lender(read_model(SandboxSettings, {**options, "num_parallel": max_num_sandboxes}))
     limits = Limits(max_body_bytes=max_body_mb << 20, max_queue=max_queue)
     try:
-        sandbox.preflight()
-        build_router(sandbox, max_num_sandboxes, limits, token).run(host, port)
+        with lender.lend() as sandbox:
+            sandbox.preflight()
+        build_router(sandbox, max_num_sandboxes, limits, token, lender.lend).run(host, port, stall_seconds)
     finally:
-        sandbox.close()
+        lender.close()

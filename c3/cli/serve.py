@@ -10,6 +10,9 @@ from c3.cli.score import Options, Verifiers, Workers
 
 app = typer.Typer(add_completion=False)
 
+StallSeconds = Annotated[int, typer.Option(min=1, help="An upload or a connection that stalls for so long is ended.")]
+_FEWEST_SPARE_WORKERS = 4
+
 
 @app.command()
 def serve(
@@ -24,6 +27,11 @@ def serve(
     ] = None,
     max_body_mb: Annotated[int, typer.Option(min=1, help="Larger requests get 413.")] = 32,
     max_queue: Annotated[int, typer.Option(min=1, help="With this many responses waiting, requests get 429.")] = 4096,
+    spare_workers: Annotated[
+        int | None,
+        typer.Option(min=0, help="More workers while slow answers keep others out. Default: --workers, at least 4."),
+    ] = None,
+    stall_seconds: StallSeconds = 30,
 ) -> None:
     """Serve rewards over HTTP, to our trainer and to stock OpenRLHF."""
     from c3.cli.pairs import parse_pairs
@@ -31,9 +39,12 @@ def serve(
     from c3.rewards.http import Limits
     from c3.rewards.pool import VerifierPool
     from c3.rewards.server import RewardServer
+    from openrlhf.utils.device import usable_cores
 
     catalog = Catalog(verifier or (), parse_pairs(option, "--option"))
     limits = Limits(max_body_bytes=max_body_mb << 20, max_queue=max_queue)
-    with VerifierPool(workers) as pool:
+    if spare_workers is None:
+        spare_workers = max(_FEWEST_SPARE_WORKERS, workers or usable_cores())
+    with VerifierPool(workers, spare_workers=spare_workers) as pool:
         pool.preflight(catalog.given)
-        RewardServer(pool, catalog, limits, token, end_token or ()).service.run(host, port)
+        RewardServer(pool, catalog, limits, token, end_token or ()).service.run(host, port, stall_seconds)

@@ -5,28 +5,37 @@ from __future__ import annotations
 import os
 import threading
 import time
+import uuid
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Self
 
 import httpx
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, retry_never, wait_random_exponential
 
 from c3.errors import InputError, ProviderError, SetupError
 from c3.rewards.remote import BusyError, RefusedError, RemoteServer, UnavailableError
-from c3.rewards.scorer import ScoreRequest
+from c3.rewards.scorer import CLIENT_HEADER, HEARTBEAT_HEADER, ScoreRequest
+from c3.rewards.turns import IsAbandoned, Turns, result_of
 from c3.verifiers.base import Verdict
 
 _BATCH = 16
 _REST_SECONDS = 5.0
 _OUTAGE_SECONDS = 1.0
+_HEARTBEAT_SECONDS = 1.0
+_BACK_OFF = wait_random_exponential(multiplier=0.1, max=4)
+
+
+class _QueueFullError(BusyError):
+    """The 429 of `c3 serve`, which passes, whereas that of another server may be a spent quota."""
 
 
 class HttpScorer:
     """A `Scorer` over one or more equivalent servers, with timeouts, back-off and failover.
 
-    A request may take `timeout` seconds. Once no server has answered for `patience` seconds, calls give `error`
-    verdicts without waiting, until one answers again. `label_key` is the column that third-party servers get.
+    A server may be silent for `timeout` seconds. `c3 serve` sends heartbeats, so a request to it may take any time.
+    Once no server has answered for `patience` seconds, calls give `error` verdicts without waiting, until one answers
+    again. `label_key` is the column that third-party servers get.
     """
 
     def __init__(
@@ -45,12 +54,14 @@ class HttpScorer:
         self._http = httpx.Client(
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10.0)),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=concurrency),
+            headers={CLIENT_HEADER: uuid.uuid4().hex, HEARTBEAT_HEADER: str(min(_HEARTBEAT_SECONDS, timeout / 8))},
+            event_hooks={"response": [self._note_heartbeat]},
             trust_env=False,  # A proxy for the internet cannot reach a cluster's own addresses.
         )
         token = token or os.environ.get("C3_TOKEN")
         self._servers = [RemoteServer(address, self._http, token, label_key) for address in addresses]
         self._timeout, self._patience = timeout, patience
-        self._threads = ThreadPoolExecutor(concurrency, thread_name_prefix="reward-client")
+        self._turns = Turns(concurrency, "reward-client")
         self._lock = threading.Lock()
         self._resting_until = dict.fromkeys(self._servers, 0.0)
         self._in_flight = dict.fromkeys(self._servers, 0)
@@ -63,8 +74,10 @@ class HttpScorer:
         for server in self._servers:
             try:
                 server.identify()
+                # Other jobs may have filled the queue of `c3 serve`, which is no fault of the set-up.
+                retry = retry_if_exception_type(BusyError) if server.takes_batches else retry_never
                 for sample in samples:
-                    if (verdict := server.score([sample])[0]).status == "error":
+                    if (verdict := Retrying(retry=retry, wait=_BACK_OFF)(server.score, [sample])[0]).status == "error":
                         raise SetupError(f"reward server {server.name} cannot score: {verdict.detail}")
             except ProviderError as error:
                 raise SetupError(str(error)) from None
@@ -75,11 +88,11 @@ class HttpScorer:
             return [Verdict.error("the client is closed")] * len(requests)
         size = _BATCH if all(server.takes_batches for server in self._servers) else 1
         batches = [requests[start : start + size] for start in range(0, len(requests), size)]
-        return [verdict for verdicts in self._threads.map(self._score_batch, batches) for verdict in verdicts]
+        return result_of(self._turns.submit(self._score_batch, batches, lambda parts: list(chain(*parts))))
 
     def close(self) -> None:
         self._closed = True
-        self._threads.shutdown(wait=False)
+        self._turns.close(0)
         self._http.close()
 
     def __enter__(self) -> Self:
@@ -88,22 +101,23 @@ class HttpScorer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _score_batch(self, batch: Sequence[ScoreRequest]) -> list[Verdict]:
+    def _score_batch(self, batch: Sequence[ScoreRequest], is_abandoned: IsAbandoned) -> list[Verdict]:
         until, outage = self._outage
         if self._failing_since and time.monotonic() < until:
             return [Verdict.error(outage)] * len(batch)
-        back_off = wait_random_exponential(multiplier=0.1, max=4)
+        failures: list[float] = []
         retrying = Retrying(
             retry=retry_if_exception_type((UnavailableError, BusyError)),
-            wait=lambda state: 0 if state.attempt_number < len(self._servers) else back_off(state),
-            stop=self._should_stop,
+            wait=lambda state: 0 if state.attempt_number < len(self._servers) else _BACK_OFF(state),
+            stop=lambda state: is_abandoned() or self._should_stop(state, failures),
             reraise=True,
         )
         try:
             return retrying(self._try_one_server, batch)
         except RefusedError as error:
             if len(batch) > 1:  # It may be too large, or hold one bad request that must not cost the others.
-                return self._score_batch(batch[: len(batch) // 2]) + self._score_batch(batch[len(batch) // 2 :])
+                halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+                return [verdict for half in halves for verdict in self._score_batch(half, is_abandoned)]
             return [Verdict.error(str(error))]
         except ProviderError as error:
             # The batches that queued up behind a hung server must not each wait for it in turn.
@@ -111,13 +125,25 @@ class HttpScorer:
                 self._outage = time.monotonic() + _OUTAGE_SECONDS, str(error)
             return [Verdict.error(str(error))] * len(batch)
 
-    def _should_stop(self, state: RetryCallState) -> bool:
+    def _should_stop(self, state: RetryCallState, failures: list[float]) -> bool:
+        """`failures` keeps the times of the batch's failures in a row. Time in a live server's queue is none."""
         assert state.outcome
-        now = time.monotonic()
-        if isinstance(state.outcome.exception(), BusyError):
+        now, error = time.monotonic(), state.outcome.exception()
+        if isinstance(error, _QueueFullError):
+            failures.clear()
+            return False
+        if isinstance(error, BusyError):
             return now - state.start_time > self._timeout
-        since = min(state.start_time, self._failing_since or now)
-        return state.attempt_number >= max(2, len(self._servers)) and now - since > self._patience
+        failures.append(now)
+        tries = max(2, len(self._servers))
+        if len(failures) >= tries and now - (self._failing_since or now) > self._patience:
+            return True
+        # Servers do answer. Either they were restarted one after another, or the fault lies with this batch.
+        return len(failures) > 2 * tries and now - failures[0] > self._patience
+
+    def _note_heartbeat(self, response: httpx.Response) -> None:
+        if HEARTBEAT_HEADER in response.headers:
+            self._failing_since = None
 
     def _try_one_server(self, batch: Sequence[ScoreRequest]) -> list[Verdict]:
         if self._closed:
@@ -134,6 +160,11 @@ class HttpScorer:
             self._resting_until[server] = time.monotonic() + _REST_SECONDS
             self._failing_since = self._failing_since or time.monotonic()
             raise
+        except BusyError as error:
+            if not server.takes_batches:
+                raise
+            self._failing_since = None
+            raise _QueueFullError(str(error)) from None
         finally:
             with self._lock:
                 self._in_flight[server] -= 1

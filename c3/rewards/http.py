@@ -2,28 +2,40 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
+import collections
 import hmac
 import ipaddress
-import json
 import os
 import signal
 import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
-import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
 
 from c3.errors import InputError, SetupError
+from c3.rewards.connections import Server
 from c3.rewards.json_limits import load_json
+from c3.rewards.replies import PendingReply
+from c3.rewards.scorer import CLIENT_HEADER, HEARTBEAT_HEADER
+from c3.rewards.uploads import STALL_SECONDS, UploadError, Uploads
 
 Body = TypeVar("Body", bound=BaseModel)
+Value = TypeVar("Value")
+
+# Unless a client asks for more of them, heartbeats are rare enough to leave a short timeout of its own in force.
+_HEARTBEAT_SECONDS = 30.0
+_SHORTEST_HEARTBEAT_SECONDS = 0.05
+_SHARES_OF_THE_QUEUE = 8
 
 
 @dataclass(frozen=True)
@@ -36,16 +48,23 @@ class Limits:
 
 
 class Service:
-    """A FastAPI `app` with `/health`, `/info` and `/metrics`. Every other route reads its body through `read`."""
+    """A FastAPI `app` with `/health`, `/info` and `/metrics`. Every other route uses `read`, then `answer`."""
 
     def __init__(self, name: str, limits: Limits, token: str | None = None, **info: Any) -> None:
         self.name, self.limits, self._token = name, limits, token or None
         self.app = FastAPI(title=name, openapi_url=None)
         self.metrics = CollectorRegistry()
         self._queued = 0
+        self._queued_by: collections.Counter[str] = collections.Counter()
+        self._uploads = Uploads(limits.max_body_bytes)
+        self._pending: set[asyncio.Future[Any]] = set()
+        self._server: Server | None = None
         ProcessCollector(registry=self.metrics)
         depth = Gauge("c3_queue_depth", "Items accepted and not yet answered", registry=self.metrics)
         depth.set_function(lambda: self._queued)
+        uploading = Gauge("c3_upload_bytes", "Bytes of bodies that are not yet whole", registry=self.metrics)
+        uploading.set_function(lambda: self._uploads.bytes_held)
+        self._abandoned = Counter("c3_abandoned_requests", "Requests whose client hung up", registry=self.metrics)
         self._refusals = Counter("c3_refusals", "Requests refused, by HTTP status", ["code"], registry=self.metrics)
 
         @self.app.get("/health")
@@ -63,58 +82,106 @@ class Service:
             self._authorize(request)
             return Response(generate_latest(self.metrics), media_type=CONTENT_TYPE_LATEST)
 
+    @property
+    def is_stopping(self) -> bool:
+        return self._server is not None and self._server.should_exit
+
     async def read(self, request: Request, model: type[Body]) -> Body:
         """The request's JSON body, once its token, size, nesting and fields have passed."""
         self._authorize(request)
         if "origin" in request.headers:  # Any web page can make a browser post to a loopback port.
             raise self.refusal(403, "requests from web pages are not accepted")
-        too_large = f"the body is over {self.limits.max_body_bytes} bytes"
-        if int(request.headers.get("content-length", 0)) > self.limits.max_body_bytes:
-            raise self.refusal(413, too_large)
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > self.limits.max_body_bytes:
-                raise self.refusal(413, too_large)
         try:
+            body = await self._uploads.read(request.stream(), int(request.headers.get("content-length", 0)))
             return model.model_validate(load_json(body, self.limits.max_depth))
+        except UploadError as error:
+            raise self.refusal(error.code, error.detail, error.headers) from None
+        except ClientDisconnect:
+            raise self.refusal(400, "the connection ended before the body did") from None
         except ValidationError as error:
             first = error.errors()[0]
             raise self.refusal(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None
         except InputError as error:
             raise self.refusal(422, f"body: {error}") from None
 
+    def answer(
+        self,
+        request: Request,
+        items: int,
+        submit: Callable[[str], Future[Value]],
+        describe: Callable[[Value], object],
+        *,
+        heartbeats: bool = True,
+    ) -> Response:
+        """Queue the work that `submit` starts for a client, and cancel it if the client hangs up or we stop.
+
+        A route whose `describe` may refuse cannot have heartbeats, as they commit it to the status 200.
+        """
+        client = request.headers.get(CLIENT_HEADER) or (request.client.host if request.client else "")
+
+        @asynccontextmanager
+        async def work() -> AsyncIterator[asyncio.Future[Value]]:
+            with self.queue(items, client):
+                try:
+                    result = asyncio.wrap_future(await asyncio.to_thread(submit, client))
+                except InputError as error:
+                    raise self.refusal(422, str(error)) from None
+                self._pending.add(result)
+                try:
+                    yield result
+                finally:
+                    self._pending.discard(result)
+                    self._abandoned.inc(result.cancel())
+
+        def describe_unless_cancelled(result: asyncio.Future[Value]) -> object:
+            if result.cancelled():
+                raise self.stopping_refusal()
+            return describe(result.result())
+
+        return PendingReply(work(), describe_unless_cancelled, _heartbeat_seconds(request) if heartbeats else None)
+
+    def stopping_refusal(self) -> HTTPException:
+        return self.refusal(503, "the server is stopping", {"Retry-After": "1"})
+
     @contextmanager
-    def queue(self, items: int) -> Iterator[None]:
+    def queue(self, items: int, client: str = "") -> Iterator[None]:
         """Hold places in the queue while a request is served. Use it from `async` routes only."""
         if items > self.limits.max_queue:
             raise self.refusal(413, f"{items} items in one request; the limit is {self.limits.max_queue}")
-        if self._queued + items > self.limits.max_queue:
+        # Those who have filled the queue do not keep out a client that asks for little.
+        asks_little = _SHARES_OF_THE_QUEUE * (self._queued_by[client] + items) <= self.limits.max_queue
+        if self._queued + items > self.limits.max_queue * (2 if asks_little else 1):
             raise self.refusal(429, f"the queue of {self.limits.max_queue} items is full", {"Retry-After": "1"})
         self._queued += items
+        self._queued_by[client] += items
         try:
             yield
         finally:
             self._queued -= items
+            self._queued_by[client] -= items
+            if not self._queued_by[client]:
+                del self._queued_by[client]
 
     def refusal(self, code: int, detail: str, headers: dict[str, str] | None = None) -> HTTPException:
         self._refusals.labels(code).inc()
         return HTTPException(code, detail.encode(errors="replace").decode(), headers)
 
-    def run(self, host: str, port: int) -> None:
-        """Serve until SIGTERM or Ctrl-C, answer the requests already accepted, and return. Port 0 picks a free one."""
+    def run(self, host: str, port: int, stall_seconds: int = STALL_SECONDS) -> None:
+        """Serve until SIGTERM or Ctrl-C, give accepted requests a few seconds, and return. Port 0 picks a free one."""
         with listen(host, port, self._token) as listener:
             shown_host = f"[{host}]" if ":" in host else host
             url = f"http://{shown_host}:{listener.getsockname()[1]}"
-            config = uvicorn.Config(
-                self.app, log_level="warning", access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=600
-            )
-            server = uvicorn.Server(config)
+            self._uploads.stall_seconds = stall_seconds
+            server = self._server = Server(self.app, stall_seconds, self._give_up)
             # Uvicorn raises the signal again once it has drained. By default that would skip the caller's clean-up.
             for stop in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(stop, server.handle_exit)
             print(f"{self.name} listens on {url} (pid {os.getpid()})", file=sys.stderr, flush=True)
             server.run([listener])
+
+    def _give_up(self) -> None:
+        for result in self._pending:
+            result.cancel()
 
     def _is_authorized(self, request: Request) -> bool:
         if self._token is None:
@@ -127,11 +194,6 @@ class Service:
     def _authorize(self, request: Request) -> None:
         if not self._is_authorized(request):
             raise self.refusal(401, "the token is missing or wrong", {"WWW-Authenticate": "Bearer"})
-
-
-def json_response(content: Any) -> Response:
-    """Unlike FastAPI's own, it can carry any text that a model wrote, lone surrogates included."""
-    return Response(json.dumps(content), media_type="application/json")
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
@@ -150,6 +212,14 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
         listener.close()
         raise SetupError(f"cannot listen on {host}:{port}: {error.strerror}") from None
     return listener
+
+
+def _heartbeat_seconds(request: Request) -> float:
+    try:
+        asked = float(request.headers.get(HEARTBEAT_HEADER, _HEARTBEAT_SECONDS))
+    except ValueError:
+        return _HEARTBEAT_SECONDS
+    return max(_SHORTEST_HEARTBEAT_SECONDS, min(_HEARTBEAT_SECONDS, asked))
 
 
 def _basic_password(credentials: str) -> bytes:

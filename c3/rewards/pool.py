@@ -7,15 +7,17 @@ import pickle
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterable, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Hashable, Iterable, Sequence
+from concurrent.futures import Future
+from itertools import islice
 from typing import Self
 
 from c3.errors import InputError, SetupError
 from c3.rewards.combine import combine
 from c3.rewards.nursery import Nursery
 from c3.rewards.scorer import ScoreRequest
-from c3.rewards.supervisor import Loss, Worker, WorkerLostError
+from c3.rewards.supervisor import ABANDONED, Loss, Worker, WorkerLostError
+from c3.rewards.turns import IsAbandoned, Turns, result_of
 from c3.rewards.worker import Job
 from c3.verifiers.base import Verdict, VerifierSpec
 from c3.verifiers.registry import BUILT_IN
@@ -30,12 +32,17 @@ _pools: weakref.WeakSet[VerifierPool] = weakref.WeakSet()
 
 
 class VerifierPool:
-    """A `Scorer` on this machine. Workers start when first needed. A forked process gets workers of its own."""
+    """A `Scorer` on this machine. Workers start when first needed. A forked process gets workers of its own.
 
-    def __init__(self, workers: int | None = None) -> None:
+    Batches take turns. While slow answers hold workers, up to `spare_workers` more serve the batches that are kept out.
+    """
+
+    def __init__(self, workers: int | None = None, *, spare_workers: int = 0) -> None:
         if workers is not None and workers < 1:
             raise InputError(f"there must be at least one worker, not {workers}", field="workers")
-        self.size = workers or usable_cores()
+        if spare_workers < 0:
+            raise InputError(f"expected 0 or more, not {spare_workers}", field="spare_workers")
+        self.size, self.spare_workers = workers or usable_cores(), spare_workers
         self._closed = False
         self._preload: tuple[str, ...] = ()
         self._start_afresh()
@@ -45,30 +52,30 @@ class VerifierPool:
         self.restarts = 0
         self._lock = threading.Lock()
         self._nursery = Nursery()
-        self._threads = ThreadPoolExecutor(self.size, thread_name_prefix="verifier")
+        self._turns = Turns(self.size, "verifier", self.spare_workers)
         self._workers: set[Worker] = set()
         self._idle: deque[Worker] = deque()
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
         """One verdict a request, in order. Thread-safe. A fault is an `error` verdict, not an exception."""
-        pending: list[list[Future[Verdict]]] = []
-        try:
-            for request in requests:
-                jobs = (Job(spec, dict(request.row), request.response, request.prompt) for spec in request.verifiers)
-                pending.append([self._submit(job) for job in jobs])
-            return [
-                combine(request.verifiers, [_result(future) for future in futures])
-                for request, futures in zip(requests, pending, strict=True)
-            ]
-        except BaseException:  # After Ctrl-C nobody waits for the rest.
-            for future in (future for futures in pending for future in futures):
-                future.cancel()
-            raise
+        return result_of(self.submit(requests))
+
+    def submit(self, requests: Sequence[ScoreRequest], client: Hashable = None) -> Future[list[Verdict]]:
+        """`score` without the wait. Cancelling the future stops the work, whether it waits or runs."""
+        jobs = [Job(spec, dict(one.row), one.response, one.prompt) for one in requests for spec in one.verifiers]
+        weighted = [request.verifiers for request in requests]
+
+        def gather(verdicts: list[Verdict]) -> list[Verdict]:
+            rest = iter(verdicts)
+            return [combine(specs, list(islice(rest, len(specs)))) for specs in weighted]
+
+        # A client's sums do not share one turn with its programs.
+        return self._turns.submit(self._run, jobs, gather, (client, frozenset(job.spec.name for job in jobs)))
 
     def preflight(self, specs: Iterable[VerifierSpec]) -> None:
         """Load each verifier in a worker. Raise `SetupError` if one cannot judge on this machine."""
         for spec in specs:
-            verdict = _result(self._submit(Job(spec, None)))
+            (verdict,) = result_of(self._turns.submit(self._run, [Job(spec, None)], list))
             if verdict.status == "error":
                 raise SetupError(verdict.detail)
 
@@ -79,9 +86,8 @@ class VerifierPool:
     def close(self) -> None:
         """End the workers, after giving their verifiers time to close. Calls still running get an `error`."""
         self._closed = True
-        self._threads.shutdown(wait=False, cancel_futures=True)
         self._nursery.close()
-        self._threads.shutdown()
+        self._turns.close()
         self._workers.clear()
         self._idle.clear()
 
@@ -91,15 +97,9 @@ class VerifierPool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _submit(self, job: Job) -> Future[Verdict]:
-        try:
-            return self._threads.submit(self._run, job)
-        except RuntimeError:  # The executor was shut down, by `close` or by the interpreter's exit.
-            refused: Future[Verdict] = Future()
-            refused.set_result(_CLOSED)
-            return refused
-
-    def _run(self, job: Job) -> Verdict:
+    def _run(self, job: Job, is_abandoned: IsAbandoned) -> Verdict:
+        if self._closed:
+            return _CLOSED
         if len(job.response) > MAX_RESPONSE_CHARACTERS:
             return Verdict(0.0, "malformed", f"the response has over {MAX_RESPONSE_CHARACTERS:,} characters")
         try:
@@ -111,15 +111,17 @@ class VerifierPool:
             self._preload += (job.spec.name,)
         losses: list[Loss] = []
         while not self._closed:
+            if is_abandoned():
+                return ABANDONED
             try:
-                return self._run_on_worker(message)
+                return self._run_on_worker(message, is_abandoned)
             except WorkerLostError as error:
                 losses.append(error.loss)
                 if losses.count(error.loss) == _ATTEMPTS[error.loss]:
                     return Verdict.error(f"{job.spec.name}: {error}, {len(losses)} times")
         return _CLOSED
 
-    def _run_on_worker(self, message: bytes) -> Verdict:
+    def _run_on_worker(self, message: bytes, is_abandoned: IsAbandoned) -> Verdict:
         try:
             worker = self._idle.pop()
         except IndexError:
@@ -127,7 +129,7 @@ class VerifierPool:
             with self._lock:
                 self._workers.add(worker)
         try:
-            return worker.run(message)
+            return worker.run(message, is_abandoned)
         finally:
             if worker.is_alive:
                 self._idle.append(worker)
@@ -135,13 +137,6 @@ class VerifierPool:
                 with self._lock:
                     self._workers.discard(worker)
                     self.restarts += 1
-
-
-def _result(future: Future[Verdict]) -> Verdict:
-    try:
-        return future.result()
-    except CancelledError:
-        return _CLOSED
 
 
 def _leave_workers_to_parent() -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any, Literal
 
 from fastapi import Request, Response
@@ -12,7 +12,8 @@ from prometheus_client import Counter
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat
 
 from c3.errors import C3Error, InputError
-from c3.rewards.http import Limits, Service, json_response
+from c3.rewards.http import Limits, Service
+from c3.rewards.turns import IsAbandoned, Turns
 from c3.sandbox.base import Run, Sandbox
 from c3.sandbox.remote import MOST_RUNS_A_JOB
 from c3.sandbox.router_client import JOB_LANGUAGE
@@ -53,34 +54,49 @@ class _Job(BaseModel):
     blobs: list[str]
 
 
-def build_router(sandbox: Sandbox, max_num_sandboxes: int, limits: Limits, token: str | None) -> Service:
+def build_router(
+    sandbox: Sandbox,
+    max_num_sandboxes: int,
+    limits: Limits,
+    token: str | None,
+    lend: Callable[[IsAbandoned], AbstractContextManager[Sandbox]] | None = None,
+) -> Service:
+    """Without `lend`, all scripts share `sandbox`, and one that is abandoned while it runs goes on to its end."""
     service = Service("c3 router", limits, token, provider=sandbox.name, max_num_sandboxes=max_num_sandboxes)
-    threads = ThreadPoolExecutor(max_num_sandboxes)
+    turns = Turns(max_num_sandboxes, "script")
     scripts_run = Counter("c3_scripts", "Scripts, by whether they could be run", ["outcome"], registry=service.metrics)
 
-    def execute(script: str, language: str, seconds: float) -> dict[str, Any]:
+    def execute(task: tuple[str, str, float], is_abandoned: IsAbandoned) -> dict[str, Any]:
         try:
-            if language == JOB_LANGUAGE:
-                text = json.dumps(wire.pack_results(sandbox.run(_read_job(script))))
-                item = {"execution": None, "text": text, "exception_str": None}
-            else:
-                item = run_script(sandbox, script, language.lower(), min(seconds, MAX_SECONDS))
+            with lend(is_abandoned) if lend else nullcontext(sandbox) as lent:
+                item = _execute(lent, *task)
         except C3Error as error:
             item = {"execution": None, "text": None, "exception_str": str(error)}
-        scripts_run.labels("failed" if item["exception_str"] else "ran").inc()
+        scripts_run.labels("abandoned" if is_abandoned() else "failed" if item["exception_str"] else "ran").inc()
         return item
+
+    def describe(items: list[dict[str, Any]]) -> object:
+        # The signal that stops us may have reached a sandbox too. A refusal is tried again; a failed script is not.
+        if service.is_stopping and any(item["exception_str"] for item in items):
+            raise service.stopping_refusal()
+        return items
 
     @service.app.post("/execute_batch")
     async def execute_batch(request: Request) -> Response:
         batch = await service.read(request, _Batch)
         if len(batch.languages) != len(batch.scripts):
             raise service.refusal(422, "languages: there must be one for each script")
-        with service.queue(len(batch.scripts)):
-            pairs = zip(batch.scripts, batch.languages, strict=True)
-            items = [asyncio.wrap_future(threads.submit(execute, *pair, batch.timeout)) for pair in pairs]
-            return json_response(await asyncio.gather(*items))
+        tasks = [(*pair, batch.timeout) for pair in zip(batch.scripts, batch.languages, strict=True)]
+        return service.answer(request, len(tasks), lambda client: turns.submit(execute, tasks, list, client), describe)
 
     return service
+
+
+def _execute(sandbox: Sandbox, script: str, language: str, seconds: float) -> dict[str, Any]:
+    if language != JOB_LANGUAGE:
+        return run_script(sandbox, script, language.lower(), min(seconds, MAX_SECONDS))
+    text = json.dumps(wire.pack_results(sandbox.run(_read_job(script))))
+    return {"execution": None, "text": text, "exception_str": None}
 
 
 def _read_job(script: str) -> list[Run]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, Literal
 
 from fastapi import Request, Response
@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 from c3.data.columns import clean_row
 from c3.errors import InputError
 from c3.rewards.catalog import Catalog
-from c3.rewards.http import Limits, Service, json_response
+from c3.rewards.http import Limits, Service
 from c3.rewards.json_limits import load_json
 from c3.rewards.pool import VerifierPool
 from c3.rewards.queries import response_of
@@ -50,7 +50,6 @@ class RewardServer:
         self, pool: VerifierPool, catalog: Catalog, limits: Limits, token: str | None, end_tokens: Sequence[str] = ()
     ) -> None:
         self._pool, self._catalog, self._end_tokens = pool, catalog, end_tokens
-        self._threads = ThreadPoolExecutor(max(32, 4 * pool.size), thread_name_prefix="request")
         self.service = Service("c3 serve", limits, token, verifiers=catalog.names, workers=pool.size)
         self.service.app.post("/score")(self.score)
         self.service.app.post("/get_reward")(self.get_reward)
@@ -62,16 +61,19 @@ class RewardServer:
 
     async def score(self, request: Request) -> Response:
         items = (await self.service.read(request, Batch)).requests
-        verdicts = await self._judge(len(items), lambda index: self._from_item(items[index]))
-        return json_response({"version": 1, "verdicts": [verdict.to_json() for verdict in verdicts]})
+        return self._judge(request, len(items), lambda at: self._from_item(items[at]), _as_verdicts, heartbeats=True)
 
     async def get_reward(self, request: Request) -> Response:
         body = await self.service.read(request, Queries)
         if not len(body.query) == len(body.prompts) == len(body.labels):
             raise self.service.refusal(422, "query, prompts and labels must have the same length")
-        verdicts = await self._judge(
-            len(body.query), lambda index: self._from_query(body.query[index], body.prompts[index], body.labels[index])
-        )
+
+        def read(index: int) -> ScoreRequest:
+            return self._from_query(body.query[index], body.prompts[index], body.labels[index])
+
+        return self._judge(request, len(body.query), read, self._as_rewards, heartbeats=False)
+
+    def _as_rewards(self, verdicts: list[Verdict]) -> object:
         # This protocol cannot say "no reward", and 0 would be a lie. Its client asks again after a failure.
         for number, verdict in enumerate(verdicts, 1):
             if verdict.status == "error":
@@ -79,30 +81,40 @@ class RewardServer:
                 raise self.service.refusal(code, f"row {number}: {verdict.detail}")
         rewards = [verdict.reward for verdict in verdicts]
         correct = [float(verdict.status == "correct") for verdict in verdicts]
-        return json_response({"rewards": rewards, "scores": rewards, "extra_logs": {"correct": correct}})
+        return {"rewards": rewards, "scores": rewards, "extra_logs": {"correct": correct}}
 
-    async def _judge(self, count: int, read: Callable[[int], ScoreRequest]) -> list[Verdict]:
-        with self.service.queue(count), self._seconds.time():
-            try:
-                return await asyncio.get_running_loop().run_in_executor(
-                    self._threads, self._read_and_score, count, read
-                )
-            except InputError as error:
-                raise self.service.refusal(422, str(error)) from None
+    def _judge(
+        self,
+        request: Request,
+        count: int,
+        read: Callable[[int], ScoreRequest],
+        describe: Callable[[list[Verdict]], object],
+        *,
+        heartbeats: bool,
+    ) -> Response:
+        start = time.monotonic()
+        requests: list[ScoreRequest] = []
 
-    def _read_and_score(self, count: int, read: Callable[[int], ScoreRequest]) -> list[Verdict]:
-        requests = []
-        for index in range(count):
-            try:
-                requests.append(read(index))
-            except InputError as error:
-                raise error.at(None, index + 1) from None
-        verdicts = self._pool.score(requests)
-        for request, verdict in zip(requests, verdicts, strict=True):
-            # A label is the client's text, and every distinct one would stay in memory for good.
-            name = "several" if len(request.verifiers) > 1 else os.path.basename(request.verifiers[0].name)
-            self._verdicts.labels(name, verdict.status).inc()
-        return verdicts
+        def submit(client: str) -> Future[list[Verdict]]:
+            for index in range(count):
+                try:
+                    requests.append(read(index))
+                except InputError as error:
+                    raise error.at(None, index + 1) from None
+            return self._pool.submit(requests, client)
+
+        def count_and_describe(verdicts: list[Verdict]) -> object:
+            # The signal that stops us may have reached a sandbox too. Another server can still judge that answer.
+            if self.service.is_stopping and any(verdict.status == "error" for verdict in verdicts):
+                raise self.service.stopping_refusal()
+            self._seconds.observe(time.monotonic() - start)
+            for one, verdict in zip(requests, verdicts, strict=True):
+                # A label is the client's text, and every distinct one would stay in memory for good.
+                name = "several" if len(one.verifiers) > 1 else os.path.basename(one.verifiers[0].name)
+                self._verdicts.labels(name, verdict.status).inc()
+            return describe(verdicts)
+
+        return self.service.answer(request, count, submit, count_and_describe, heartbeats=heartbeats)
 
     def _from_item(self, item: Item) -> ScoreRequest:
         specs = self._catalog.for_row(item.row) if item.verifier is None else self._catalog.resolve(item.verifier)
@@ -127,3 +139,7 @@ class RewardServer:
         if not self._catalog.given:
             raise InputError(problem, field="labels")
         return {"answer": label}
+
+
+def _as_verdicts(verdicts: list[Verdict]) -> object:
+    return {"version": 1, "verdicts": [verdict.to_json() for verdict in verdicts]}

@@ -14,7 +14,8 @@ from typing import Any, Literal
 
 import psutil
 
-from c3.rewards.nursery import Nursery, kill_group
+from c3.rewards.nursery import CLOSE_GRACE_SECONDS, Nursery, kill_group
+from c3.rewards.turns import IsAbandoned
 from c3.rewards.worker import Limits, verdict_from_json
 from c3.verifiers.base import Verdict
 
@@ -22,8 +23,13 @@ _TICK_MS = 20
 _MB = 1 << 20
 _MAX_REPLY_BYTES = 64 * _MB
 _CALLS_BETWEEN_LEAK_CHECKS = 64
+# Most calls end sooner by themselves than a new worker could load its verifier.
+_SECONDS_BEFORE_ABANDONING = 0.5
+_ABANDON_GRACE_SECONDS = 1.0
+_RETIRE_GRACE_SECONDS = 5.0
 # Importing a user's verifier and reading a reference. An overrun here is never the answer's fault.
 _SETUP_LIMITS = Limits(seconds=120, memory_mb=1 << 20, delegates=True)
+ABANDONED = Verdict.error("the call was abandoned")
 
 
 Loss = Literal["while judging", "failed to start", "killed before judging"]
@@ -42,11 +48,16 @@ class _OverrunError(Exception):
         self.verdict = verdict
 
 
+class _AbandonedError(Exception):
+    """Nobody waits for the verdict."""
+
+
 class _Meter:
     """Measures a call in CPU time, so that a busy machine slows it without failing it."""
 
-    def __init__(self, process: psutil.Process, limits: Limits) -> None:
-        self._process, self._limits = process, limits
+    def __init__(self, process: psutil.Process, limits: Limits, is_abandoned: IsAbandoned = lambda: False) -> None:
+        self._process, self._limits, self._is_abandoned = process, limits, is_abandoned
+        self._start = time.monotonic()
         self._first: tuple[float, int] | None = None
         self._last_cpu = self._last_time = self._waited = 0.0
 
@@ -57,6 +68,8 @@ class _Meter:
         if status == psutil.STATUS_ZOMBIE:  # A child of the worker may keep the connection open.
             raise EOFError
         now = time.monotonic()
+        if now - self._start > _SECONDS_BEFORE_ABANDONING and self._is_abandoned():
+            raise _AbandonedError
         if self._first is None:
             self._first = cpu, memory
         elif cpu == self._last_cpu and status != psutil.STATUS_RUNNING:
@@ -94,8 +107,8 @@ class Worker:
         self._calls = 0
         self._settled_memory: int | None = None
 
-    def run(self, job: bytes) -> Verdict:
-        """Have a pickled job judged. After an overrun or a `WorkerLostError`, the worker is dead."""
+    def run(self, job: bytes, is_abandoned: IsAbandoned = lambda: False) -> Verdict:
+        """Have a pickled job judged. After an overrun, an abandoned call or a `WorkerLostError`, the worker is dead."""
         limits = None
         try:
             setup = _Meter(self._process, _SETUP_LIMITS)
@@ -103,11 +116,17 @@ class Worker:
             reply = self._receive(setup)
             if isinstance(reply, list):
                 limits = Limits(*reply)
-                reply = self._receive(_Meter(self._process, limits))
+                reply = self._receive(_Meter(self._process, limits, is_abandoned))
             verdict = verdict_from_json(reply)
         except _OverrunError as overrun:
             self._kill()
             return overrun.verdict
+        except _AbandonedError:
+            # SIGTERM lets the verifier end its programs and give back the machines that it rented.
+            with contextlib.suppress(psutil.Error):
+                self._process.terminate()
+            self._retire(CLOSE_GRACE_SECONDS if limits and limits.delegates else _ABANDON_GRACE_SECONDS)
+            return ABANDONED
         except (EOFError, OSError, psutil.Error, ValueError, TypeError) as error:
             code = self._kill()
             ending = f"signal {-code}" if code and code < 0 else f"exit code {code}"
@@ -124,12 +143,15 @@ class Worker:
             memory = self._process.memory_info().rss
             self._settled_memory = self._settled_memory or memory
             if memory - self._settled_memory > memory_mb * _MB:
-                self._connection.close()  # It closes its verifiers and exits.
-                end = time.monotonic() + 5
-                while self._process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < end:
-                    time.sleep(_TICK_MS / 1000)
-        if self._connection.closed:
-            self._kill()
+                self._retire(_RETIRE_GRACE_SECONDS)
+
+    def _retire(self, grace: float) -> None:
+        self._connection.close()  # It closes its verifiers and exits.
+        end = time.monotonic() + grace
+        with contextlib.suppress(psutil.Error):
+            while self._process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < end:
+                time.sleep(_TICK_MS / 1000)
+        self._kill()
 
     def _kill(self) -> int | None:
         self.is_alive = False

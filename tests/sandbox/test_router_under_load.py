@@ -1,0 +1,54 @@
+"""`c3 router` with scripts that nobody waits for any more."""
+
+import httpx
+import pytest
+
+from support.faulty_verifiers import is_gone, wait_until
+from support.provider_standins import E2BStandIn
+from support.reward_server import SLEEPER, running_service
+
+
+def batch(*scripts):
+    return {"scripts": scripts, "languages": ["python"] * len(scripts), "timeout": 600, "request_timeout": 600}
+
+
+def texts(router, *scripts, **headers):
+    reply = httpx.post(f"{router.url}/execute_batch", json=batch(*scripts), headers=headers, timeout=120)
+    return reply.text[0], [item["text"] for item in reply.json()]
+
+
+def test_a_hang_up_ends_the_scripts_that_run_and_those_that_wait():
+    with running_service("router", "--port", "0", "--max-num-sandboxes", "2") as router:
+        with router.begin_post("/execute_batch", batch(*[SLEEPER] * 20)):
+            wait_until(lambda: len(router.sleepers()) == 2)
+            sleepers = router.sleepers()
+        nap = "import time; time.sleep(0.2); 7"
+        assert texts(router, nap, nap, **{"X-C3-Heartbeat": "0.05"}) == (" ", ["7", "7"])
+        wait_until(lambda: all(map(is_gone, sleepers)) and router.metric('c3_scripts_total{outcome="abandoned"}') == 2)
+        assert not router.sleepers()
+
+
+@pytest.mark.slow
+def test_sigterm_ends_the_router_and_its_programs():
+    with running_service("router", "--port", "0") as router:
+        with router.begin_post("/execute_batch", batch(SLEEPER)) as waiting:
+            wait_until(router.sleepers)
+            (sleeper,) = router.sleepers()
+            router.process.terminate()
+            assert router.process.wait(60) == 0
+            assert waiting.recv(12) == b"HTTP/1.1 503"
+        wait_until(lambda: is_gone(sleeper))
+
+
+@pytest.mark.slow
+def test_a_hang_up_stops_the_rented_machine(monkeypatch):
+    with E2BStandIn() as cloud:
+        for name, value in cloud.environment.items():
+            monkeypatch.setenv(name, value)
+        with running_service("router", "--port", "0", "--provider", "e2b", "--max-num-sandboxes", "1") as router:
+            before = cloud.calls.count("execute")
+            with router.begin_post("/execute_batch", batch(SLEEPER)):
+                wait_until(lambda: cloud.calls.count("execute") > before)
+            wait_until(lambda: not cloud.running)
+            assert texts(router, "6 * 7")[1] == ["42"]
+        assert not cloud.running
