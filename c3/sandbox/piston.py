@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import dataclasses
 import json
 import os
@@ -11,23 +12,49 @@ import re
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import httpx
 
 from c3.errors import ProviderError, SetupError
-from c3.sandbox.base import Result, Run
+from c3.sandbox.base import Limits, Result, Run, python_program
 from c3.sandbox.remote import RemoteSandbox, TransientError, http_error, read_reply, runner_archive, with_retries
+from c3.sandbox.runner import wire
 
 RUN_SECONDS = 60
 QUEUE_SECONDS = 120.0
 _REST_SECONDS = 30
 _SERVER_SETTINGS = (
-    "set PISTON_RUN_TIMEOUT, PISTON_RUN_CPU_TIME and PISTON_COMPILE_TIMEOUT to 60000, "
-    "and PISTON_OUTPUT_MAX_SIZE to 1000000000, on the server"
+    "on the server, set PISTON_RUN_TIMEOUT, PISTON_RUN_CPU_TIME, PISTON_COMPILE_TIMEOUT and PISTON_COMPILE_CPU_TIME "
+    "to 60000, and PISTON_OUTPUT_MAX_SIZE and PISTON_MAX_FILE_SIZE to 1000000000. The limit of 100 KB on a request "
+    'has no setting: give body_parser.json in api/src/index.js the option {limit: "512mb"}, as open-r1\'s launcher does'
 )
-_ENTRY = "import runpy\nrunpy.run_path('runner.pyz', run_name='__main__')\n"
+# Piston cuts a long standard input short, so the job is a file. It is gone before any answer starts.
+_ENTRY = """\
+import io, pathlib, runpy, sys
+job = pathlib.Path("job.json")
+sys.stdin = io.StringIO(job.read_text())
+job.unlink()
+runpy.run_path("runner.pyz", run_name="__main__")
+"""
+_KILLED = Result("exited", -9, b"", "the program killed its runner", 0.0, 0.0)
+
+Value = TypeVar("Value")
+
+
+class NoVerdictError(TransientError):
+    """A job broke off in a way that the server or the answer may have caused."""
+
+
+def unless_answer_breaks(attempt: Callable[[], Value], control: Callable[[], object]) -> Value | None:
+    """The attempt's value, or None if it breaks off both before and after a harmless `control` job that does not."""
+    with contextlib.suppress(NoVerdictError):
+        return attempt()
+    control()
+    with contextlib.suppress(NoVerdictError):
+        return attempt()
+    return None
 
 
 @dataclasses.dataclass
@@ -57,6 +84,8 @@ class PistonSandbox(RemoteSandbox):
     def execute(self, language: str, files: Mapping[str, str], seconds: float, **options: int) -> dict[str, Any]:
         """Piston's reply for these files, of which the first is the program."""
         body = _body(language, [{"name": name, "content": text} for name, text in files.items()], seconds)
+        # A server with lower limits refuses these. Unasked, it would kill the compiler, as if the code were wrong.
+        body |= dict.fromkeys(("compile_timeout", "compile_cpu_time"), 1000 * RUN_SECONDS)
         reply: dict[str, Any] = with_retries(lambda: self._request("execute", {**body, **options}))
         return reply
 
@@ -67,6 +96,7 @@ class PistonSandbox(RemoteSandbox):
             raise SetupError(f"no Piston endpoint answers: {error}") from error
         if general:
             super().preflight()
+            self._check_sizes()
         elif not packaged:
             raise SetupError("the Piston servers have none of the packages python, cms_ioi and codeforces")
 
@@ -76,18 +106,36 @@ class PistonSandbox(RemoteSandbox):
                 self._client.close()
                 self._client = None
 
+    def _check_sizes(self) -> None:
+        """Piston's default limits on requests and files let a trial program through, but not every test."""
+        source = f"open('file', 'w').truncate({int(Limits().output_mb * 2**20) - 1})"
+        try:
+            result = self.run_one(python_program(source, stdin=bytes(200_000)))
+        except ProviderError as error:
+            raise SetupError(f"the Piston servers cannot take a large test: {error}") from error
+        if not result.ok:
+            raise SetupError(f"the Piston servers cannot take a large output; {_SERVER_SETTINGS}")
+
     def _attempt(self, job: dict[str, Any], runs: Sequence[Run]) -> list[list[Result]]:
         if not self.offers("python"):
             raise SetupError("this kind of row needs the package python (3.10 or later) on the Piston servers")
-        archive = {"name": "runner.pyz", "content": base64.b64encode(runner_archive()).decode(), "encoding": "base64"}
-        # Piston's own sandbox allows no namespaces inside it. The job goes on standard input, so no file holds it.
-        stdin = json.dumps({**job, "isolate": False, "packages": self._packages, "seconds": RUN_SECONDS - 10})
-        body = {**_body("python", [{"name": "main.py", "content": _ENTRY}, archive], RUN_SECONDS), "stdin": stdin}
-        stage = self._request("execute", body)["run"]
-        if stage["code"] != 0:
-            reason = stage["stderr"].strip()[-300:] or stage.get("message") or stage.get("signal")
-            raise ProviderError(f"the runner did not finish ({reason}); it needs Python from 3.10; {_SERVER_SETTINGS}")
-        return read_reply(stage["stdout"], runs)
+        if len(runs) > 1:
+            with contextlib.suppress(NoVerdictError):
+                return self._run_job(runs)
+        # Programs run as the runner's user, so an answer can kill it. That must not get the answer out of its zero.
+        trial = [[python_program("")]]
+        results = unless_answer_breaks(lambda: self._run_job(runs[:1]), lambda: self._run_job(trial))
+        return results or [[_KILLED] * len(runs[0])]
+
+    def _run_job(self, runs: Sequence[Run]) -> list[list[Result]]:
+        # Piston's own sandbox allows no namespaces inside it.
+        job = {**wire.pack_runs(runs), "isolate": False, "packages": self._packages, "seconds": RUN_SECONDS - 10}
+        files = [
+            {"name": "main.py", "content": _ENTRY},
+            {"name": "runner.pyz", "content": base64.b64encode(runner_archive()).decode(), "encoding": "base64"},
+            {"name": "job.json", "content": json.dumps(job)},
+        ]
+        return read_reply(self._request("execute", _body("python", files, RUN_SECONDS))["run"]["stdout"], runs)
 
     def _request(self, path: str, body: dict[str, Any] | None) -> Any:
         """Try each endpoint at most once."""
@@ -138,16 +186,33 @@ def _send(client: httpx.Client, url: str, body: dict[str, Any] | None) -> Any:
             headers = {"Content-Type": "application/json"}
             response = client.post(url, content=json.dumps(body), headers=headers, timeout=timeout)
         if response.status_code != 200:
-            hint = f"; {_SERVER_SETTINGS}" if "limit" in response.text else ""
-            raise http_error(response.status_code, f"{host}: {response.text[:120]}{hint}")
+            refusal = http_error(response.status_code, f"{host}: {response.text[:120]}")
+            too_tight = re.search("configured limit|too large", response.text, re.IGNORECASE)
+            raise ProviderError(f"{refusal}; {_SERVER_SETTINGS}") if too_tight else refusal
         reply = response.json()
     except (httpx.HTTPError, ValueError) as error:
         raise TransientError(f"{host}: {type(error).__name__}: {error}") from error
     if body is not None:
         stage = reply.get("run") if isinstance(reply, dict) else None
-        if not isinstance(stage, dict) or "Resource temporarily unavailable" in stage.get("stderr", ""):
+        if not isinstance(stage, dict):
             raise TransientError(f"{host} could not run the program: {str(reply)[:200]}")
+        if "Resource temporarily unavailable" in stage.get("stderr", ""):
+            raise NoVerdictError(f"{host} has run out of processes: {stage['stderr'].strip()[-200:]}")
+        if body["language"] == "python":
+            _check_runner(stage, response.elapsed.total_seconds())
     return reply
+
+
+def _check_runner(stage: Mapping[str, Any], seconds: float) -> None:
+    if stage["code"] == 0:
+        if stage["stdout"].rstrip().endswith('"error": "the sandbox was killed"}'):
+            raise NoVerdictError("the runner's cell was killed")
+        return
+    reason = stage["stderr"].strip()[-300:] or stage.get("message") or stage.get("signal") or stage["code"]
+    # Servers without isolate do not say that it was they who killed a job.
+    cut_off = stage.get("status") in ("TO", "OL") or stage["stdout"] or seconds >= RUN_SECONDS
+    failure = ProviderError if cut_off or stage["code"] == 1 else NoVerdictError
+    raise failure(f"the runner did not finish ({reason}); it needs Python from 3.10; {_SERVER_SETTINGS}")
 
 
 def _requests_per_endpoint() -> int:

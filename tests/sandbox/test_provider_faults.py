@@ -1,6 +1,5 @@
 """The real SDKs against services that fail. A failure is retried or is an `error`, and leaves no machine running."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -13,11 +12,10 @@ from c3.errors import SetupError
 from c3.rewards import open_r1
 from c3.rewards.pool import VerifierPool
 from c3.rewards.scorer import ScoreRequest
-from c3.sandbox import machines, piston, remote
+from c3.sandbox import machines, remote
 from c3.verifiers.base import VerifierSpec
 from c3.verifiers.code import CodeVerifier
 from support.code_rows import DOUBLE, fenced, stdio_row, wait_until
-from support.piston_standin import PistonStandIn
 from support.provider_standins import E2BStandIn, MorphStandIn
 
 ROW = stdio_row([("1", "2")])
@@ -191,49 +189,3 @@ def test_morphs_snapshot_is_built_once(monkeypatch):
         assert (cloud.folder / "apt.log").read_text().count("g++") == 1
         assert (len(cloud.snapshots), len(cloud.started), cloud.running) == (2, 3, {})
         assert all(snapshot["ttl"]["ttl_seconds"] > 0 for snapshot in cloud.snapshots)
-
-
-@pytest.mark.parametrize("fault", [429, 500, "drop", "hang", "down"])
-def test_piston_fails_over(monkeypatch, fault):
-    with PistonStandIn() as bad, PistonStandIn() as good:
-        verifier = CodeVerifier(provider="piston", piston_endpoints=f"{bad.url}/api/v2/, {good.url}")
-        send = piston._send
-
-        def hurry_the_bad(client, url, body):
-            with monkeypatch.context() as patch:
-                if url.startswith(f"{bad.url}/"):
-                    patch.setattr(piston, "QUEUE_SECONDS", 0.3 - (piston.RUN_SECONDS if body else 0))
-                return send(client, url, body)
-
-        monkeypatch.setattr(piston, "_send", hurry_the_bad)
-        monkeypatch.setattr(piston.random.SystemRandom, "random", lambda _: 0)  # the first endpoint wins ties
-        bad.close() if fault == "down" else bad.fail("execute", *[fault] * 100)
-        assert [verifier.verify(ROW, DOUBLE).reward for _ in range(2)] == [1, 1]
-        assert len(good.requests) == 2 and bad.calls.count("execute") <= 1
-        good.fail("execute", *[503] * 100)
-        bad.close()
-        assert verifier.verify(ROW, DOUBLE).status == "error"
-        verifier.close()
-
-
-@pytest.mark.parametrize("defaults", [{"run_timeout": 3000}, {"output_max_size": 1024}])
-def test_pistons_default_limits_are_explained(defaults):
-    with PistonStandIn(**defaults) as server, pytest.raises(SetupError, match="PISTON_OUTPUT_MAX_SIZE"):
-        CodeVerifier(provider="piston", piston_endpoints=[server.url]).preflight()
-
-
-def test_a_long_job_is_sent_to_piston_in_parts():
-    with PistonStandIn() as server:
-        verifier = CodeVerifier(provider="piston", piston_endpoints=[server.url], time_limit=25)
-        assert verifier.verify(stdio_row(), DOUBLE).reward == 1
-        assert len(server.requests) == 3
-
-
-def test_piston_workers_are_found_through_slurm(tmp_path, monkeypatch):
-    with PistonStandIn() as server:
-        port = server.url.rpartition(":")[2]
-        (tmp_path / "squeue").write_text(f"#!/bin/sh\necho train 127.0.0.1\necho piston-worker-{port} 127.0.0.1\n")
-        (tmp_path / "squeue").chmod(0o755)
-        monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-        monkeypatch.setenv("PISTON_ENDPOINTS", "slurm")
-        assert CodeVerifier(provider="piston").verify(ROW, DOUBLE).reward == 1

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import json
+import re
+from collections.abc import Callable, Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
-from c3.errors import ProviderError
-from c3.sandbox.piston import PistonSandbox
+from c3.errors import ProviderError, SetupError
+from c3.sandbox.piston import NoVerdictError, PistonSandbox, unless_answer_breaks
 from c3.verifiers.code.checker import read_number
 from c3.verifiers.code.codeforces import CodeforcesProblem
 from c3.verifiers.code.cpp import CompileError
@@ -19,22 +23,80 @@ _IOI_FEEDBACK = {
     "Time limit exceeded": "time_limit",
     "Output isn't correct": "wrong_answer",
 }
+_CONFIG = "graders/grader_config.json"
+# An answer that talks through named pipes shares its standard output with the score.
+_MUTE = '#include <cstdio>\n[[gnu::constructor(101)]] static void c3_mute() { freopen("/dev/null", "w", stdout); }\n'
+# These print the expected output. If a test breaks off for them too, the server or the row is to blame.
+_CONTROL_CPP = """#include <cstdio>
+int main() { FILE* file = fopen("control.txt", "r"); for (int c; (c = getc(file)) != EOF;) putchar(c); }"""
+_CONTROL_PYTHON = "import sys; sys.stdout.buffer.write(open('control.txt', 'rb').read())"
 
 
 def package_tester(piston: PistonSandbox, problem: Problem, code: str) -> Tester | None:
-    """A tester that uses the package for this kind of row, or None if the servers lack it."""
+    """A tester that uses the package for this kind of row, or None if the row is for our own runner."""
     if isinstance(problem, IoiProblem) and piston.offers("cms_ioi"):
+        # The package takes newlines for no expected output, and then returns the answer's output in place of a score.
+        if _is_batch(problem) and not all(expected.strip("\n\0") for _, expected in problem.cases):
+            if piston.offers("python"):
+                return None
+            raise SetupError("cms_ioi cannot judge a test that expects no output; add the package python to Piston")
         return lambda indices: [_test_ioi(piston, problem, code, index) for index in indices]
     if isinstance(problem, CodeforcesProblem) and piston.offers("cf_python3"):
         return lambda indices: [_test_codeforces(piston, problem, code, index) for index in indices]
     return None
 
 
+def _judged(attempt: Callable[[], Outcome], control: Callable[[], Outcome]) -> Outcome:
+    def trusted_control() -> None:
+        try:
+            control()
+        except CompileError as error:
+            raise ProviderError(f"Piston cannot compile a trial program: {error}") from None
+
+    broken = Outcome("runtime_error", detail="the answer kept the package from giving a score")
+    return unless_answer_breaks(attempt, trusted_control) or broken
+
+
 def _test_ioi(piston: PistonSandbox, problem: IoiProblem, code: str, index: int) -> Outcome:
     given, expected = problem.cases[index]
+    config = _ioi_config(problem)
     path, text = problem.submission(code)
-    # Without an expected file the package returns the answer's own output, which must not be read as a score.
-    files = {path: text, "input.txt": given, "correct_output.txt": expected or "\n", **problem.files}
+    files = {"input.txt": given, "correct_output.txt": expected or "\n", **problem.files}
+    # The package compiles the file that is named after the first header.
+    headers = [name for name in files if re.fullmatch(r"graders/(?!testlib\.h)[^/]+\.h", name)]
+    if headers != [str(PurePosixPath(path).with_suffix(".h"))]:
+        path, files["graders/0answer.h"] = "graders/0answer.cpp", "\n"
+    files.pop(path, None)
+    config["code"] = PurePosixPath(path).stem
+    if not _is_batch(problem) and config.get("task_type_parameters_Communication_user_io") == "fifo_io":
+        text = _MUTE + text
+
+    def attempt() -> Outcome:
+        return _run_ioi(piston, problem, {path: text, **files, _CONFIG: json.dumps(config)})
+
+    def control() -> Outcome:
+        kept = {name: files[name] for name in files if name not in ("graders/grader.cpp", "graders/stub.cpp")}
+        batch = json.dumps(config | {"task_type": "Batch"})
+        right = expected if _is_batch(problem) else "1\n"
+        if not _is_batch(problem):
+            kept.pop("checker/checker.cpp", None)
+        trial = {path: _CONTROL_CPP, **kept, _CONFIG: batch, "control.txt": right, "correct_output.txt": right}
+        return _run_ioi(piston, problem, trial)
+
+    return _judged(attempt, control)
+
+
+def _ioi_config(problem: IoiProblem) -> dict[str, object]:
+    """The package has no defaults: without a time limit, every answer would fail."""
+    limits = {"time_limit": problem.limits.cpu_seconds, "memory_limit": int(problem.limits.memory_mb * 2**20)}
+    return {"task_type": "Batch", **json.loads(problem.files.get(_CONFIG, "{}")), **limits}
+
+
+def _is_batch(problem: IoiProblem) -> bool:
+    return _ioi_config(problem)["task_type"] == "Batch"
+
+
+def _run_ioi(piston: PistonSandbox, problem: IoiProblem, files: Mapping[str, str]) -> Outcome:
     seconds, memory = problem.limits.cpu_seconds + 3, int(problem.limits.memory_mb * 2**20)
     run = _run_stage(piston.execute("cms_ioi", files, seconds, run_memory_limit=memory))
     feedback = run["stderr"]
@@ -44,7 +106,7 @@ def _test_ioi(piston: PistonSandbox, problem: IoiProblem, code: str, index: int)
         return Outcome("time_limit")
     score = read_number(run["stdout"])
     if score is None:
-        raise ProviderError(f"Piston's cms_ioi package gave no score: {last_line(feedback)}")
+        raise NoVerdictError(f"Piston's cms_ioi package gave no score: {last_line(feedback)}")
     if score > 0:
         return Outcome.scored(score, last_line(feedback))
     status = next((status for words, status in _IOI_FEEDBACK.items() if words in feedback), "runtime_error")
@@ -52,14 +114,30 @@ def _test_ioi(piston: PistonSandbox, problem: IoiProblem, code: str, index: int)
 
 
 def _test_codeforces(piston: PistonSandbox, problem: CodeforcesProblem, code: str, index: int) -> Outcome:
-    language, path = _CODEFORCES[problem.language]
     fields, limits, case = problem.fields, problem.limits, problem.cases[index]
-    config = f"TIME_LIMIT={limits.cpu_seconds:g}\nMEMORY_LIMIT={limits.memory_mb:.0f}\nINPUT_MODE={fields.input_mode}"
     checker = {"checker.py": fields.generated_checker} if fields.generated_checker else {}
-    files = {path: code, **checker, "input.txt": case.input, "correct_output.txt": case.output, "grader_config": config}
-    run = _run_stage(piston.execute(language, files, limits.cpu_seconds + 10))
+
+    def test(language: str, source: str, mode: str, more: Mapping[str, str]) -> Outcome:
+        runtime, path = _CODEFORCES[language]
+        config = f"TIME_LIMIT={limits.cpu_seconds:g}\nMEMORY_LIMIT={limits.memory_mb:.0f}\nINPUT_MODE={mode}"
+        files = {path: source, **checker, "input.txt": case.input, "correct_output.txt": case.output, **more}
+        run = _run_stage(piston.execute(runtime, {**files, "grader_config": config}, limits.cpu_seconds + 10))
+        return _codeforces_outcome(run, bool(checker))
+
+    return _judged(
+        lambda: test(problem.language, code, fields.input_mode, {}),
+        lambda: test("python", _CONTROL_PYTHON, "stdio", {"control.txt": case.output}),
+    )
+
+
+def _codeforces_outcome(run: Mapping[str, Any], has_checker: bool) -> Outcome:
+    checked = last_line(run["stderr"]).endswith("correct (checker)")
+    if checked and not has_checker:
+        return Outcome.scored(0, "the answer wrote a checker of its own")
     if run["code"] == 0:
         return Outcome.scored(run["stdout"].strip() == "1")
+    if checked:
+        raise NoVerdictError(f"the row's checker fails: {run['stderr'].strip()[-200:]}")
     if run.get("signal") == "SIGKILL":
         return Outcome("time_limit")
     return Outcome(_CODEFORCES_EXITS.get(run["code"], "runtime_error"), detail=last_line(run["stderr"]))
@@ -68,6 +146,9 @@ def _test_codeforces(piston: PistonSandbox, problem: CodeforcesProblem, code: st
 def _run_stage(reply: dict[str, Any]) -> dict[str, Any]:
     compiled = reply.get("compile")
     if compiled and compiled["code"] != 0:
-        raise CompileError(last_line(compiled["stderr"]))
+        reason = last_line(compiled["stderr"])
+        if compiled["code"] == 1 and reason in ("Could not compile checker", "Could not compile manager"):
+            raise ProviderError(f"the row's {reason.split()[-1]} does not compile")
+        raise CompileError(reason)
     stage: dict[str, Any] = reply["run"]
     return stage
