@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -23,6 +24,13 @@ def evaluate(
     endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible base URL.")] = None,
     api_key_env: Annotated[str, typer.Option(help="The variable that holds the endpoint's key.")] = "OPENAI_API_KEY",
     concurrency: Annotated[int, typer.Option(min=1, help="Requests to the endpoint at once.")] = 16,
+    omit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="A sampling field that the endpoint refuses; may be repeated."),
+    ] = None,
+    thinking_opened: Annotated[
+        bool, typer.Option("--thinking-opened", help="The endpoint's chat template ends the prompt with <think>.")
+    ] = False,
     alone: Annotated[bool, typer.Option("--alone", help="Ignore the task's roles: one agent answers.")] = False,
     dataset: Annotated[str | None, typer.Option(help="Data files to use instead of the task's suites.")] = None,
     suite: Annotated[list[str] | None, typer.Option(help="Only this suite; may be repeated.")] = None,
@@ -42,12 +50,18 @@ def evaluate(
     """Evaluate a model, alone or as a team. Unset options come from the task. Repeat the command to resume."""
     from c3.cli.task_questions import load_questions, open_scorer
     from c3.evaluation.display import print_metrics, progress_bar
+    from c3.evaluation.endpoint import SAMPLING_FIELDS, Quirks
     from c3.evaluation.standalone import Evaluation, LocalModel, ServedModel
     from c3.integration.flags import resolve_args
     from c3.integration.marl_specs import load_task
     from c3.mas.sampler import Sampling
     from c3.mas.team import Team, load_team
 
+    quirks = Quirks(tuple(sorted({name.replace("-", "_") for name in omit or ()})), thinking_opened)
+    for unknown in (name for name in quirks.omit if name not in SAMPLING_FIELDS):
+        raise InputError(f"--omit takes one of {', '.join(SAMPLING_FIELDS)}, not '{unknown}'")
+    if quirks != Quirks() and not endpoint:
+        raise InputError("--omit and --thinking-opened have no effect without --endpoint")
     task = load_task(task_file)
     team = load_team(task)
     args = resolve_args(task, [f"--eval.dataset={dataset}"] if dataset else [])
@@ -61,7 +75,7 @@ def evaluate(
         args.rollout.top_k if top_k is None else top_k,
     )
     n = n or args.eval.n_samples_per_prompt
-    if n > 1 and sampling.temperature == 0:
+    if n > 1 and sampling.temperature == 0 and "temperature" not in quirks.omit:
         raise InputError(f"{n} samples at temperature 0 would all be the same; give --temperature, or --n 1")
 
     data = load_questions(task, args, train=False)
@@ -80,7 +94,7 @@ def evaluate(
         raise InputError("the task names no model; give --model")
     with open_scorer(args, [question for questions in suites.values() for question in questions]) as scorer:
         subject = (
-            ServedModel(name, team, endpoint, os.environ.get(api_key_env), concurrency)
+            ServedModel(name, team, endpoint, os.environ.get(api_key_env), concurrency, quirks)
             if endpoint
             else LocalModel(
                 name, team, max_len or args.data.max_len, dtype, trust_remote_code or args.trust_remote_code
@@ -94,6 +108,17 @@ def evaluate(
             metrics = evaluation.run(output, scorer, batch_size, progress)
     print_metrics(metrics, suites)
     print(f"Answers and metrics are in {output}")
-    if errors := sum(metrics[f"eval/{name}/errors"] for name in suites):
+    _report_what_is_left_out(metrics, list(suites), is_served=bool(endpoint))
+
+
+def _report_what_is_left_out(metrics: Mapping[str, float], suites: list[str], is_served: bool) -> None:
+    def total(key: str) -> float:
+        return sum(metrics.get(f"eval/{name}/{key}", 0) for name in suites)
+
+    if is_served and (total("too_long") or total("blocked")):
+        counts = f"{total('too_long'):g} episodes as too long, and blocked {total('blocked'):g}"
+        print(f"warning: the endpoint refused {counts}. They are left out of the scores.", file=sys.stderr)
+    if errors := total("errors"):
         print(f"{errors:g} answers could not be judged, and are left out. Run again to retry them.", file=sys.stderr)
+    if errors or not any(key.endswith("reward_mean") for key in metrics):
         raise typer.Exit(1)

@@ -52,6 +52,9 @@ def score(
         list[str] | None, typer.Option(metavar="OURS=YOURS", help="Read a field from another column: response=output.")
     ] = None,
     workers: Workers = None,
+    thinking_opened: Annotated[
+        bool, typer.Option("--thinking-opened", help="The model's chat template ended each prompt with <think>.")
+    ] = False,
 ) -> None:
     """Print one JSON verdict a row. Exits 0, 2 on bad input, 3 if a row is an `error`."""
     from c3.cli.pairs import parse_pairs
@@ -59,9 +62,8 @@ def score(
     from c3.rewards.pool import VerifierPool
 
     with redirect_stdout(sys.stderr):  # A user's verifier may print when it is imported.
-        requests = _read(
-            file, Catalog(verifier or (), parse_pairs(option, "--option")), parse_pairs(column, "--column")
-        )
+        catalog = Catalog(verifier or (), parse_pairs(option, "--option"))
+        requests = _read(file, catalog, parse_pairs(column, "--column"), thinking_opened)
     verdicts = []
     with VerifierPool(workers) as pool:
         try:
@@ -75,13 +77,15 @@ def score(
         raise typer.Exit(3)
 
 
-def _read(file: str, catalog: Catalog, columns: dict[str, str]) -> list[ScoreRequest]:
+def _read(file: str, catalog: Catalog, columns: dict[str, str], thinking_opened: bool = False) -> list[ScoreRequest]:
     """Every row is checked before the first is scored."""
     from c3.data.columns import known_name
     from c3.data.prompts import question_text
     from c3.data.readers import data_suffix, read_rows
     from c3.rewards.scorer import ScoreRequest
+    from c3.verifiers.base import templated_prompt
     from c3.verifiers.registry import BUILT_IN, build_verifier
+    from c3.verifiers.thinking import with_thinking_opened
 
     source = columns.pop("response", "response")
     source = known_name(source) or source
@@ -94,10 +98,11 @@ def _read(file: str, catalog: Catalog, columns: dict[str, str]) -> list[ScoreReq
             response, specs = _take_response(row, source, blank), catalog.for_row(row)
             for spec in specs:
                 build_verifier(spec).check(row)
-            prompt = None if all(spec.name in BUILT_IN for spec in specs) else question_text(row)
+            is_built_in = all(spec.name in BUILT_IN for spec in specs)
+            prompt = templated_prompt(row) or (None if is_built_in else question_text(row)) or ""
         except InputError as error:
             raise error.at(file, number) from None
-        requests.append(ScoreRequest(specs, row, response, prompt or ""))
+        requests.append(ScoreRequest(specs, row, response, with_thinking_opened(prompt) if thinking_opened else prompt))
     return requests
 
 
@@ -125,9 +130,13 @@ def _score_in_order(pool: VerifierPool, requests: list[ScoreRequest]) -> Iterato
 
 
 def _summary(verdicts: list[Verdict]) -> str:
+    from c3.verifiers.base import THINKING_CUT
+
     counts = ", ".join(f"{count} {status}" for status, count in Counter(v.status for v in verdicts).most_common())
     rewards = [verdict.reward for verdict in verdicts if verdict.reward is not None]
     lines = [f"{len(verdicts)} rows: {counts}" + (f"; mean reward {fmean(rewards):.4f}" if rewards else "")]
+    if cut := sum(THINKING_CUT in verdict.info for verdict in verdicts):
+        lines.append(f"{cut} responses were cut off while thinking")
     for mode in ("strict", "loose"):
         if prompts := [followed for v in verdicts if isinstance(followed := v.info.get(mode), list) and followed]:
             instructions = fmean(bool(passed) for followed in prompts for passed in followed)

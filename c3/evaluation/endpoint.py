@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from typing import Any
 
 import httpx
@@ -13,13 +16,25 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 from c3.errors import InputError, SetupError
 from c3.mas.chat import Chat
 from c3.mas.rollout import derive_seed
-from c3.mas.sampler import Prompt, Sample, Turn
+from c3.mas.sampler import Prompt, Refusal, Sample, Turn
 from c3.verifiers.base import Message
+from c3.verifiers.thinking import message_text, with_thinking_opened
 from openrlhf.engine.stop_strings import through_first_stop
 
 _ATTEMPTS = 5
 _LONGEST_PAUSE = 60.0
 _TIMEOUT = httpx.Timeout(600, connect=10)
+SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "seed")
+# Servers share no code for this. These are the words of OpenAI, vLLM, SGLang, llama.cpp and Anthropic.
+_TOO_LONG = re.compile(r"context[ _](?:length|size|window)|maximum (?:model|allowed) length|prompt is too long", re.I)
+
+
+@dataclass(frozen=True)
+class Quirks:
+    """What the user knows of an endpoint and we cannot ask it."""
+
+    omit: tuple[str, ...] = ()
+    thinking_opened: bool = False
 
 
 class _TransientError(SetupError):
@@ -28,11 +43,33 @@ class _TransientError(SetupError):
         self.retry_after = retry_after
 
 
+class _RejectedError(SetupError):
+    """The server objects to this request. Its `error` object says why."""
+
+    def __init__(self, message: str, response: httpx.Response) -> None:
+        super().__init__(message)
+        try:
+            error = response.json().get("error", response.json())
+            self.param, self.code = error.get("param"), error.get("code")
+        except (ValueError, AttributeError):
+            self.param = self.code = None
+
+
 class EndpointSampler:
     """One request a sample, since many servers ignore `n`. `models` names the served model of each role."""
 
-    def __init__(self, url: httpx.URL, models: Mapping[str, str], *, api_key: str | None, concurrency: int) -> None:
-        self.url = url
+    def __init__(
+        self,
+        url: httpx.URL,
+        models: Mapping[str, str],
+        *,
+        api_key: str | None,
+        concurrency: int,
+        quirks: Quirks | None = None,
+    ) -> None:
+        self.url, self._quirks = url, quirks or Quirks()
+        self._limit_names: dict[str, str] = {}
+        self._unwarned = threading.Semaphore()
         self._models, self._api_key = dict(models), (api_key or "").strip()
         self._client = httpx.Client(
             headers={"Authorization": f"Bearer {self._api_key}"} if self._api_key else {},
@@ -44,7 +81,10 @@ class EndpointSampler:
 
     def prompt(self, messages: list[Message], chat: Chat | None = None) -> Prompt:
         """Only the server knows its tokenizer and its limit, so every prompt counts as fitting."""
-        return Prompt(messages, "\n\n".join(message["content"] for message in messages), [], sys.maxsize, chat)
+        text = "\n\n".join(message["content"] for message in messages)
+        return Prompt(
+            messages, with_thinking_opened(text) if self._quirks.thinking_opened else text, [], sys.maxsize, chat
+        )
 
     def submit(self, turns: Sequence[Turn]) -> None:
         self._pending |= {self._threads.submit(self._sample, turn, index) for turn in turns for index in range(turn.n)}
@@ -58,18 +98,24 @@ class EndpointSampler:
         self._client.close()
 
     def _sample(self, turn: Turn, index: int) -> Sample:
-        sampling = turn.sampling
-        body: dict[str, Any] = {
-            "model": self._models[turn.role],
-            "messages": turn.prompt.messages,
-            "temperature": sampling.temperature,
-            "top_p": sampling.top_p,
-            "seed": derive_seed(turn.seed, index),
-        }
-        if sampling.max_new_tokens:
-            body["max_tokens"] = sampling.max_new_tokens
+        try:
+            return self._read(self._ask(turn, index), turn, index)
+        except _RejectedError as error:
+            if error.code == "content_filter":
+                return Sample(turn.id, index, "", False, 0, refusal=Refusal("blocked", str(error)))
+            if _TOO_LONG.search(str(error)):
+                return Sample(turn.id, index, "", False, 0, refusal=Refusal("too_long", str(error)))
+            if error.param in SAMPLING_FIELDS:
+                raise SetupError(f"{error}\nTo leave that field to the server, pass --omit {error.param}.") from None
+            raise
+
+    def _ask(self, turn: Turn, index: int) -> httpx.Response:
+        sampling, model = turn.sampling, self._models[turn.role]
+        fields = {"temperature": sampling.temperature, "top_p": sampling.top_p, "seed": derive_seed(turn.seed, index)}
         if sampling.top_k > 0:
-            body["top_k"] = sampling.top_k
+            fields["top_k"] = sampling.top_k
+        body: dict[str, Any] = {"model": model, "messages": turn.prompt.messages}
+        body |= {name: value for name, value in fields.items() if name not in self._quirks.omit}
         if turn.prompt.chat and turn.prompt.chat.kwargs:
             body["chat_template_kwargs"] = dict(turn.prompt.chat.kwargs)
         retrying = Retrying(
@@ -78,19 +124,43 @@ class EndpointSampler:
             wait=_pause,
             reraise=True,
         )
-        response = retrying(self._post, body)
+        if not sampling.max_new_tokens:
+            return retrying(self._post, body)
+        name = self._limit_names.get(model, "max_tokens")
+        try:
+            return retrying(self._post, {**body, name: sampling.max_new_tokens})
+        except _RejectedError as error:
+            if name != "max_tokens" or error.param != name or "max_completion_tokens" not in str(error):
+                raise
+        self._limit_names[model] = "max_completion_tokens"
+        return self._ask(turn, index)
+
+    def _read(self, response: httpx.Response, turn: Turn, index: int) -> Sample:
         try:
             reply = response.json()
-            choice = reply["choices"][0]
-            text = choice["message"]["content"] or ""
-            tokens = int((reply.get("usage") or {}).get("completion_tokens") or 0)
+            choice, usage = reply["choices"][0], reply.get("usage") or {}
+            if choice.get("finish_reason") == "content_filter":
+                refusal = Refusal("blocked", f"the content filter of {public_url(self.url)} blocked the reply")
+                return Sample(turn.id, index, "", False, 0, refusal=refusal)
+            message = choice["message"]
+            content = message.get("content") or ""
+            tokens = int(usage.get("completion_tokens") or 0)
+            has_thought = bool((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise SetupError(self._explain("sent no chat completion", response)) from error
-        if not isinstance(text, str):
+        if not isinstance(content, str):
             raise SetupError(self._explain("sent content that is not text", response))
         # Stop strings are applied here, since a server would remove the one that it stopped at and not say which.
-        truncated = choice.get("finish_reason") == "length" and not any(stop in text for stop in sampling.stop)
-        return Sample(turn.id, index, through_first_stop(text, sampling.stop), truncated, tokens)
+        stop = turn.sampling.stop
+        truncated = choice.get("finish_reason") == "length" and not any(each in content for each in stop)
+        message = {**message, "content": through_first_stop(content, stop)}
+        text = message_text(message, is_cut_off=truncated, is_opened=self._quirks.thinking_opened)
+        if truncated and has_thought and not text:  # OpenAI counts the thinking, but does not send it.
+            text = "<think>"
+        if text.strip() and not content.strip() and self._unwarned.acquire(blocking=False):
+            advice = "Raise --max-new-tokens." if truncated else "Check the server's reasoning parser."
+            print(f"warning: the endpoint sent thinking and no answer, which scores 0. {advice}", file=sys.stderr)
+        return Sample(turn.id, index, text, truncated, tokens)
 
     def _post(self, body: dict[str, Any]) -> httpx.Response:
         try:
@@ -102,7 +172,7 @@ class EndpointSampler:
         message = self._explain(f"answered {response.status_code}", response)
         if response.status_code in (408, 429) or response.is_server_error:
             raise _TransientError(message, response.headers.get("Retry-After", ""))
-        raise SetupError(message)
+        raise _RejectedError(message, response) if response.status_code in (400, 413, 422) else SetupError(message)
 
     def _explain(self, what: str, response: httpx.Response) -> str:
         text = response.text.replace(self._api_key, "[key]") if self._api_key else response.text

@@ -77,7 +77,7 @@ class Replayer:
             given = [[*contexts[index], text] for index, text in returns]
             replayed = self._continue([questions[index] for index, _ in returns], given, self.replays, "replays")
             for ((index, _), rewards), tree in zip(returns.items(), replayed, strict=True):
-                if episodes := _episodes(tree):
+                if episodes := _episodes(tree.as_shared()):
                     replies = [reply for messages, _ in episodes for reply in self._reply(messages, depth)]
                     found[index].append(Candidate(rewards, [reward for _, reward in episodes], replies))
 
@@ -85,7 +85,7 @@ class Replayer:
             Bucket(
                 candidates,
                 fmean(reward for _, reward in episodes),
-                self.critic(state_text(line, line.nodes[depth])) if self.critic else None,
+                self.critic(state_text(line.as_shared(), line.nodes[depth])) if self.critic else None,
             )
             for line, candidates, episodes in zip(lines, found, map(_episodes, spare), strict=True)
             if len(candidates) > 1 and episodes

@@ -51,6 +51,7 @@ def _observe_verdicts(tree: Tree, seen: dict[str, list[float]]) -> None:
 def _observe_message(node: Node, seen: dict[str, list[float]], prefix: str) -> None:
     seen[f"{prefix}response_length_mean"].append(node.tokens)
     seen[f"{prefix}truncated_rate"].append(node.truncated)
+    seen[f"{prefix}thinking_cut_rate"].append(node.thinking_cut)
     if node.depth:
         seen[f"{prefix}context_cut_rate"].append(node.context_cut)
 

@@ -14,7 +14,7 @@ from typing import Any
 from c3.data.question import Question
 from c3.errors import InputError
 from c3.evaluation import folder
-from c3.evaluation.endpoint import EndpointSampler, chat_url, public_url
+from c3.evaluation.endpoint import EndpointSampler, Quirks, chat_url, public_url
 from c3.evaluation.models import find_models, load_sampler, load_tokenizer, shortest_context
 from c3.evaluation.suites import evaluate
 from c3.mas.prompts import question_fits
@@ -58,18 +58,24 @@ class LocalModel:
 class ServedModel:
     """A model behind an OpenAI-compatible endpoint."""
 
-    def __init__(self, name: str, team: Team, url: str, api_key: str | None, concurrency: int) -> None:
+    def __init__(
+        self, name: str, team: Team, url: str, api_key: str | None, concurrency: int, quirks: Quirks | None = None
+    ) -> None:
+        self._quirks = quirks or Quirks()
         self.name, self._url, self._api_key, self._concurrency = name, chat_url(url), api_key, concurrency
         self._models = {role: name.replace("{role}", role) for role in team.names}
 
     def identity(self) -> dict[str, Any]:
-        return {"endpoint": public_url(self._url), **{f"model of {role}": name for role, name in self._models.items()}}
+        models = {f"model of {role}": name for role, name in self._models.items()}
+        return {"endpoint": public_url(self._url), **models, **folder.recorded(self._quirks)}
 
     def fits(self, question: Question, sampling: Sampling) -> bool:
         return True
 
     def sampler(self, stack: ExitStack) -> Sampler:
-        sampler = EndpointSampler(self._url, self._models, api_key=self._api_key, concurrency=self._concurrency)
+        sampler = EndpointSampler(
+            self._url, self._models, api_key=self._api_key, concurrency=self._concurrency, quirks=self._quirks
+        )
         return stack.enter_context(closing(sampler))
 
 
@@ -125,6 +131,11 @@ class Evaluation:
                 batch_size=batch_size,
                 progress=progress,
             )
-            metrics |= {f"eval/{name}/too_long": len(suite) - len(fitting[name]) for name, suite in self.suites.items()}
+            for name, suite in self.suites.items():
+                metrics[f"eval/{name}/too_long"] = (
+                    metrics.get(f"eval/{name}/too_long", 0) + len(suite) - len(fitting[name])
+                )
+                if isinstance(self.model, ServedModel):
+                    metrics.setdefault(f"eval/{name}/blocked", 0)
             folder.write_versioned(output / "metrics.json", {"model": self.model.name, "metrics": metrics})
         return metrics

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
 from c3.evaluation.statistics import average, pass_at_k, proportion
-from c3.mas.tree import Tree
+from c3.mas.tree import REFUSED, Node, Tree
 from c3.verifiers.base import Verdict
 from c3.verifiers.modebench_metrics import modebench_metrics
 
@@ -50,14 +51,23 @@ def sampled_metrics(trees: Sequence[Tree], n: int) -> dict[str, float]:
 def health_metrics(greedy: Sequence[Tree], sampled: Sequence[Tree]) -> dict[str, float]:
     """What a reader needs in order to trust the other figures."""
     trees = [*greedy, *sampled]
-    nodes = [node for tree in trees for node in tree.nodes]
-    metrics: dict[str, float] = {"questions": len(greedy), "errors": sum(tree.rewards.count(None) for tree in trees)}
+    nodes = [node for tree in trees for node in _written(tree)]
+    failed = [verdict for tree in trees for verdict in tree.verdicts if verdict.status == "error"]
+    counts = Counter(verdict.info.get(REFUSED, "errors") for verdict in failed)
+    metrics: dict[str, float] = {"questions": len(greedy), "errors": 0, **counts}
     if nodes:
         metrics["response_length_mean"] = fmean(node.tokens for node in nodes)
         metrics["truncated_rate"] = fmean(node.truncated for node in nodes)
+        metrics["thinking_cut_rate"] = fmean(node.thinking_cut for node in nodes)
     if any(node.depth for node in nodes):
         metrics["context_cut_rate"] = fmean(node.context_cut for node in nodes if node.depth)
     return metrics
+
+
+def _written(tree: Tree) -> list[Node]:
+    """The messages of the episodes that no endpoint refused."""
+    leaves = [leaf for leaf in tree.leaves if not (leaf.verdict and REFUSED in leaf.verdict.info)]
+    return list({node.id: node for leaf in leaves for node in tree.path(leaf)}.values())
 
 
 def _followed(trees: Sequence[Tree], mode: str) -> list[list[bool]]:

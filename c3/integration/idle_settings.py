@@ -52,6 +52,7 @@ def _method_rules(config: Mapping[str, object], args: SimpleNamespace, method: M
     standardises = not args.algo.advantage.no_std_norm
     return [
         ("c3.fanout c3.credit_variant c3.baseline_mode c3.no_replay", algorithm != "c3", f"{algorithm} is not C3"),
+        ("c3.share_thinking", algorithm not in TEAM_ALGORITHMS, "there is no team"),
         ("c3.magrpo_*", algorithm != "magrpo", f"{algorithm} is not MAGRPO"),
         ("c3.mappo_*", algorithm != "mappo", f"{algorithm} is not MAPPO"),
         ("c3.q_*", not has_q, "there is no Q critic"),

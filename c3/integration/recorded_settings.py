@@ -13,7 +13,7 @@ from openrlhf.cli.train_ppo_ray_tooling import FlagError
 from openrlhf.trainer.resume import MAY_CHANGE_ON_RESUME
 from openrlhf.utils.redaction import REDACTED
 
-BEFORE_THE_SETTING: dict[str, Any] = {"train.model_dropout": True}
+BEFORE_THE_SETTING: dict[str, Any] = {"train.model_dropout": True, "c3.share_thinking": True}
 """What runs did before each of these settings existed. For every other new setting, they did what its default does."""
 
 

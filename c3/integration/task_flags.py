@@ -51,6 +51,7 @@ def add_task_flags(parser: ArgumentParser) -> None:
     )
     team("models_by_role", "pretrain_by_role_json", 'JSON such as {"actor": "org/model"}, or a file of it')
     team("model_pattern", "pretrain_by_role_pattern", "a model name with {role} in it")
+    team("share_thinking", "share_thinking", "teammates and critics read a role's thinking too", action="store_true")
     team("fanout", "c3_fanout", "alternatives a role, such as 2,4", metavar="LIST")
     variants = ["reward_only", "value_assisted", "value_only"]
     team("credit_variant", "c3_credit_variant", "how the Q critic enters", choices=variants, default="reward_only")

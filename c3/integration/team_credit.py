@@ -125,7 +125,8 @@ class TeamCredit:
         """Set each node's `value`, and return the tokens that the critic read, by tree and node."""
         assert self.critic is not None
         trees = [outcome.tree for outcome in outcomes]
-        batches = [self.critic.tokenizer([text(tree, node) for node in tree.nodes], verbose=False) for tree in trees]
+        read_by_critic = [[text(tree, node) for node in tree.nodes] for tree in map(Tree.as_shared, trees)]
+        batches = [self.critic.tokenizer(texts, verbose=False) for texts in read_by_critic]
         texts = [[ids[-min(max_len, self.critic.max_len) :] for ids in batch["input_ids"]] for batch in batches]
         outputs = self.critic.values([ids for tree in texts for ids in tree])
         for node, output in zip((node for tree in trees for node in tree.nodes), outputs, strict=True):

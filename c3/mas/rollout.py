@@ -12,11 +12,13 @@ from c3.errors import InputError
 from c3.mas.fanout import Fanout, rows_by_depth, tree_shape
 from c3.mas.judging import episode_verdict
 from c3.mas.prompts import Posed, pose
-from c3.mas.sampler import Sample, Sampler, Sampling, Turn
+from c3.mas.sampler import Prompt, Refusal, Sample, Sampler, Sampling, Turn
 from c3.mas.team import Team
-from c3.mas.tree import Node, Tree
+from c3.mas.tree import REFUSED, Node, Tree
 from c3.rewards.scorer import Scorer, ScoreRequest
 from c3.verifiers.base import Verdict
+from c3.verifiers.special_tokens import with_special_tokens
+from c3.verifiers.thinking import split_thinking, without_markup
 from openrlhf.trainer.batch_feed import step_seed
 
 _SCORING_THREADS = 32  # they only wait for the scorer, which sets the real limit
@@ -91,6 +93,7 @@ class _Forest:
         self.trees: list[Tree] = []
         self.seeds: list[int] = []
         self.turns: list[_OpenTurn] = []
+        self.refusals: dict[tuple[int, int], Refusal] = {}
         self.unwritten = len(questions) * len(shape)
         repeats: Counter[str] = Counter()
         for question in questions:
@@ -103,7 +106,7 @@ class _Forest:
         tree = self.trees[index]
         parent_id, earlier = (None, []) if parent is None else (parent.id, tree.path(parent))
         role = self.team.roles[len(earlier)]
-        outputs = {node.role: self.team.clean(node.text) for node in earlier}
+        outputs = {node.role: self.team.clean(node.shared_text) for node in earlier}
         posed = pose(role, tree.question, outputs, self.sampler, self.sampling)
         if posed.prompt.room < 1:
             raise InputError(f"question {tree.question.id} leaves role '{role.name}' no room to respond; raise max_len")
@@ -124,17 +127,47 @@ class _Forest:
             node.messages, node.prompt_ids = prompt.messages, prompt.ids
             node.text, node.truncated, node.tokens = sample.text, sample.truncated, sample.tokens
             node.token_ids, node.log_probs = sample.token_ids, sample.log_probs
+            if sample.refusal:
+                self._abandon(turn.tree, node, sample.refusal)
+                continue
+            self._share(node, prompt, sample)
             if node.role in self.team.judged:
-                request = ScoreRequest(question.verifiers, question.row, self.team.clean(node.text), prompt.text)
-                answers[turn.tree, node.id] = request
+                row = with_special_tokens(question.row, sample.special_tokens)
+                response = self._cleaned(node.text, prompt)
+                answers[turn.tree, node.id] = ScoreRequest(question.verifiers, row, response, prompt.text)
             if not node.is_leaf:
                 turns.append(self.open_turn(turn.tree, node))
         return turns, answers
+
+    def _share(self, node: Node, prompt: Prompt, sample: Sample) -> None:
+        parts = split_thinking(node.text, prompt.text, sample.special_tokens)
+        node.thinking_cut = parts.cut_off
+        if len(self.team.roles) > 1:
+            # A special token that is spelled out in ordinary ones would be read as markup too.
+            text = node.text if self.team.roles[node.depth].share_thinking else parts.answer
+            node.shared = without_markup(text, prompt.special_tokens)
+
+    def _cleaned(self, text: str, prompt: Prompt) -> str:
+        """Cleaning would remove tags, so the thinking is spared."""
+        if not self.team.cleans_math:
+            return text
+        parts = split_thinking(text, prompt.text)
+        return parts.head + self.team.clean(parts.answer)
+
+    def _abandon(self, index: int, node: Node, refusal: Refusal) -> None:
+        """No message follows one that was refused."""
+        tree = self.trees[index]
+        lost = [other.id for other in tree.nodes if any(step is node for step in tree.path(other))]
+        self.refusals |= {(index, number): refusal for number in lost}
+        self.unwritten -= len(lost) - 1
 
     def judge(self, verdicts: Mapping[tuple[int, int], Verdict]) -> None:
         judged = self.team.judged
         for index, tree in enumerate(self.trees):
             tree.verifier_calls = sum(node.role in judged for node in tree.nodes)
             for leaf in tree.leaves:
+                if refusal := self.refusals.get((index, leaf.id)):
+                    leaf.verdict = Verdict(None, "error", refusal.detail, {REFUSED: refusal.kind})
+                    continue
                 answers = {node.role: verdicts[index, node.id] for node in tree.path(leaf) if node.role in judged}
                 leaf.verdict = episode_verdict(answers, self.team.reward_mode)

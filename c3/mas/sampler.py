@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, Literal, Protocol
 
 from jinja2 import TemplateError, TemplateSyntaxError
 
 from c3.errors import InputError
 from c3.mas.chat import Chat
 from c3.verifiers.base import Message
+from c3.verifiers.special_tokens import Decoder
 from openrlhf.engine.protocol import Completion, Engine, Request
 from openrlhf.engine.stop_strings import through_first_stop
 
@@ -36,6 +38,8 @@ class Prompt:
     """The tokens left for a response."""
     chat: Chat | None = None
     """For a sampler that applies the template only when it samples."""
+    special_tokens: frozenset[str] = frozenset()
+    """All that the tokenizer reads as markup, which a teammate's text must not hold."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,14 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """Why an endpoint gave no message."""
+
+    kind: Literal["too_long", "blocked"]
+    detail: str
+
+
+@dataclass(frozen=True)
 class Sample:
     turn_id: int
     index: int
@@ -59,6 +71,9 @@ class Sample:
     tokens: int
     token_ids: list[int] = field(default_factory=list)
     log_probs: list[float] | None = None
+    special_tokens: tuple[str, ...] = ()
+    """Those that were sampled. They stay in `text`, which lacks only stop and padding tokens."""
+    refusal: Refusal | None = None
 
 
 class Sampler(Protocol):
@@ -87,7 +102,7 @@ class TokenSampler:
         text = self._chat(messages, chat) if templated else "\n\n".join(message["content"] for message in messages)
         # A chat template writes its own start token. `verbose` would warn of lengths that callers handle.
         ids = self.tokenizer(text, add_special_tokens=not templated, verbose=False)["input_ids"]
-        return Prompt(messages, text, ids, self.max_len - len(ids))
+        return Prompt(messages, text, ids, self.max_len - len(ids), special_tokens=self._special_tokens)
 
     def submit(self, turns: Sequence[Turn]) -> None:
         self._stops.update((turn.id, turn.sampling.stop) for turn in turns)
@@ -104,23 +119,34 @@ class TokenSampler:
             if self._awaited[id(engine)]:
                 completions = engine.collect()
                 self._awaited[id(engine)] -= len(completions)
-                return [
-                    Sample(
-                        turn_id=completion.request_id,
-                        index=completion.index,
-                        text=self._text(completion),
-                        truncated=completion.truncated,
-                        tokens=len(completion.token_ids),
-                        token_ids=completion.token_ids,
-                        log_probs=completion.log_probs,
-                    )
-                    for completion in completions
-                ]
+                return [self._sample(completion) for completion in completions]
         return []
 
-    def _text(self, completion: Completion) -> str:
-        text = self.tokenizer.decode(completion.token_ids, skip_special_tokens=True)
-        return through_first_stop(text, self._stops[completion.request_id])
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self.tokenizer)
+
+    @cached_property
+    def _special_tokens(self) -> frozenset[str]:
+        return frozenset(self._decoder.special.values())
+
+    def _sample(self, completion: Completion) -> Sample:
+        ids, stop = completion.token_ids, self._stops[completion.request_id]
+        text, special_tokens = self._decoder.decode(ids)
+        # A model may have stop tokens that its tokenizer does not name. A stop string stays.
+        ended_at_token = not completion.truncated and not any(each in text for each in stop)
+        if ended_at_token and ids and self._decoder.special.get(ids[-1]) in special_tokens:
+            text, special_tokens = self._decoder.decode(ids[:-1])
+        return Sample(
+            turn_id=completion.request_id,
+            index=completion.index,
+            text=through_first_stop(text, stop),
+            truncated=completion.truncated,
+            tokens=len(ids),
+            token_ids=ids,
+            log_probs=completion.log_probs,
+            special_tokens=special_tokens,
+        )
 
     def _chat(self, messages: list[Message], chat: Chat) -> str:
         options = {**chat.kwargs, "chat_template": chat.template, "tokenize": False, "add_generation_prompt": True}

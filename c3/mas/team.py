@@ -34,7 +34,8 @@ class Role:
     chat: Chat | None = None
     stop: tuple[str, ...] | None = None
     mask_truncated: bool | None = None
-    """These three are None where the role leaves them to the task."""
+    share_thinking: bool | None = None
+    """These four are None where the role leaves them to the task."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Team:
                 chat=role.chat.over(chat) if role.chat else chat,
                 stop=tuple((args.rollout.stop or ()) if role.stop is None else role.stop) or None,
                 mask_truncated=args.algo.mask_truncated if role.mask_truncated is None else role.mask_truncated,
+                share_thinking=(args.c3.share_thinking if role.share_thinking is None else role.share_thinking) or None,
             )
             for role in self.roles
         )
@@ -121,7 +123,9 @@ def load_roles(path: str | Path) -> tuple[Role, ...]:
             prompt = parse_template(entry.prompt, placeholders)
             chat = load_chat(entry.chat_template, entry.chat_template_kwargs, Path(path).absolute().parent)
             stop = None if entry.stop is None else tuple(entry.stop)
-            roles[name] = Role(name, prompt, entry.with_answer, ancestors, chat, stop, entry.mask_truncated)
+            roles[name] = Role(
+                name, prompt, entry.with_answer, ancestors, chat, stop, entry.mask_truncated, entry.share_thinking
+            )
         except InputError as error:
             raise error.at(path, rows[name]) from None
     return tuple(roles.values())
@@ -136,6 +140,7 @@ class _Entry(BaseModel, str_strip_whitespace=True):
     chat_template_kwargs: dict[str, object] | None = None
     stop: list[Annotated[str, StringConstraints(strip_whitespace=False, min_length=1)]] | None = None
     mask_truncated: bool | None = None
+    share_thinking: bool | None = None
 
     @field_validator("stop", mode="before")
     @classmethod

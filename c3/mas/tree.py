@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from c3.data.question import Question
 from c3.verifiers.base import Message, Verdict
 
 FORMAT_VERSION = 1
+REFUSED = "refused"
+"""The key in an `error` verdict's `info` that says why an endpoint gave no message."""
 
 
 @dataclass
@@ -36,6 +38,14 @@ class Node:
     """On a leaf, the verdict of its episode."""
     credit: float | None = None
     value: float | None = None
+    thinking_cut: bool = False
+    """It was cut off while thinking."""
+    shared: str | None = None
+    """What teammates and critics read of it, where that is not all of `text`. It is not saved."""
+
+    @property
+    def shared_text(self) -> str:
+        return self.text if self.shared is None else self.shared
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -49,6 +59,7 @@ class Node:
             "text": self.text,
             "tokens": self.tokens,
             "truncated": self.truncated,
+            "thinking_cut": self.thinking_cut,
             "verdict": self.verdict and self.verdict.to_json(),
             "credit": self.credit,
             "value": self.value,
@@ -89,6 +100,10 @@ class Tree:
     def path(self, node: Node) -> list[Node]:
         """The episode so far: from the first role's message down to `node`."""
         return [node] if node.parent is None else [*self.path(self.nodes[node.parent]), node]
+
+    def as_shared(self) -> Tree:
+        """A copy in which each message is what its teammates read."""
+        return replace(self, nodes=[replace(node, text=node.shared_text) for node in self.nodes])
 
     def to_json(self) -> dict[str, Any]:
         question: dict[str, Any] = {"id": self.question.id, "source": self.question.source, "text": self.question.text}

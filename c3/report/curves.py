@@ -15,6 +15,7 @@ _PHASES = ("generation", "make_experience", "ppo_train", "broadcast", "eval")
 _HEALTH = {
     "groups_without_signal": "Groups without signal",
     "truncated_rate": "Truncated responses",
+    "thinking_cut_rate": "Cut off while thinking",
     "distinct_response_rate": "Distinct responses",
     "verifier_error_rate": "Verifier errors",
 }

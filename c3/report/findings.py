@@ -123,8 +123,10 @@ def _no_signal(run: Run) -> Iterator[Finding]:
 def _truncation(run: Run) -> Iterator[Finding]:
     shares = run.metrics.values("truncated_rate")
     if shares and recent(shares) >= TRUNCATED_SHARE:
+        thinking = recent(run.metrics.values("thinking_cut_rate") or [0.0])
         yield Finding(
             "Truncation",
-            f"Lately, {recent(shares):.0%} of responses were cut off at the token limit.",
+            f"Lately, {recent(shares):.0%} of responses were cut off at the token limit."
+            + (f" {thinking:.0%} ended while thinking, with no answer." if thinking else ""),
             "They are judged unfinished. Raise rollout.max_new_tokens, or look for loops.",
         )

@@ -12,7 +12,8 @@ from c3.errors import InputError
 _END_TOKEN = re.compile(r"(?:<[|\uff5c][^\s<>]+[|\uff5c]>|</s>|<end_of_turn>|<eos>|<pad>|\[PAD\]|\[\|endofturn\|\])\Z")
 _ASSISTANT_TURN = re.compile(
     r"\s*(?:<\|im_end\|>\s*<\|im_start\|>assistant\n|<end_of_turn>\s*<start_of_turn>model\n|\[/INST\]"
-    r"|<\|eot_id\|><\|start_header_id\|>assistant<\|end_header_id\|>\n\n)"
+    r"|<\|eot_id\|><\|start_header_id\|>assistant<\|end_header_id\|>\n\n"
+    r"|<\uff5cAssistant\uff5c>|<\|end\|><\|start\|>assistant)"
 )
 _WINDOW = 64
 _SHORTEST_OVERLAP = 16

@@ -5,18 +5,26 @@ from __future__ import annotations
 import atexit
 import functools
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from c3.data.columns import clean_row
 from c3.errors import InputError
 from c3.rewards.pool import VerifierPool
 from c3.rewards.scorer import ScoreRequest
+from c3.verifiers.base import Row
 from c3.verifiers.registry import BUILT_IN, build_verifier, parse_verifiers, reward_label
+from c3.verifiers.special_tokens import Decoder, with_special_tokens
+from c3.verifiers.thinking import message_text, with_thinking_opened
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 __all__ = ["RewardFunction", "code_reward", "ifeval_reward", "math_reward", "modebench_reward"]
 
 logger = logging.getLogger(__name__)
+
+Turn = str | Sequence[Mapping[str, object]]
 
 
 class RewardFunction:
@@ -24,9 +32,21 @@ class RewardFunction:
 
     A bad row raises `InputError`. A fault of ours gives None, which TRL leaves out, and so does a row whose
     `verifier` column names another built-in verifier.
+
+    TRL drops special tokens, which may be the tags of thinking; with `tokenizer`, completions are decoded anew.
+    `thinking_opened` says that the chat template ends the prompt with `<think>`, which a conversation does not show.
     """
 
-    def __init__(self, verifier: Any, *, workers: int | None = None) -> None:
+    def __init__(
+        self,
+        verifier: Any,
+        *,
+        workers: int | None = None,
+        tokenizer: PreTrainedTokenizerBase | None = None,
+        thinking_opened: bool = False,
+    ) -> None:
+        self._decoder = None if tokenizer is None else Decoder(tokenizer)
+        self._thinking_opened = thinking_opened
         self._specs = parse_verifiers(verifier)
         self._workers = workers
         self.__name__ = "_".join([*map(reward_label, self._specs), "reward"])
@@ -34,6 +54,7 @@ class RewardFunction:
     def __call__(
         self, completions: Sequence[Any], prompts: Sequence[Any] | None = None, **columns: Any
     ) -> list[float | None]:
+        token_ids = columns.get("completion_ids") or [None] * len(completions)
         columns = {
             name: values
             for name, values in {"prompt": prompts, **columns}.items()
@@ -51,16 +72,28 @@ class RewardFunction:
                     build_verifier(spec).check(row)
             except InputError as error:
                 raise error.at(self.__name__, index + 1) from None
-            requests[index] = ScoreRequest(self._specs, row, _text(completion), _text(row.get("prompt", "")))
+            requests[index] = self._request(row, completion, token_ids[index])
         verdicts = dict(zip(requests, _shared_pool(self._workers).score(list(requests.values())), strict=True))
         for detail in {verdict.detail for verdict in verdicts.values() if verdict.status == "error"}:
             logger.warning("%s gave no reward: %s", self.__name__, detail)
         return [verdicts[index].reward if index in verdicts else None for index in range(len(completions))]
 
+    def _request(self, row: Row, completion: Turn, token_ids: Sequence[int] | None) -> ScoreRequest:
+        prompt = _text(row.get("prompt", ""))
+        # After tool calls the ids hold several turns, and only the last is the answer.
+        if self._decoder and token_ids is not None and (isinstance(completion, str) or len(completion) == 1):
+            response, special_tokens = self._decoder.decode(token_ids)
+            row = with_special_tokens(row, special_tokens)
+        else:
+            response = _text(completion, self._thinking_opened)
+        return ScoreRequest(
+            self._specs, row, response, with_thinking_opened(prompt) if self._thinking_opened else prompt
+        )
 
-def _text(turn: Any) -> str:
-    """Plain text, or the content of a conversation's last message."""
-    return turn if isinstance(turn, str) else str(turn[-1].get("content") or "") if turn else ""
+
+def _text(turn: Turn, is_opened: bool = False) -> str:
+    """Plain text, or a conversation's last message."""
+    return turn if isinstance(turn, str) else message_text(turn[-1], is_opened=is_opened) if turn else ""
 
 
 @functools.cache

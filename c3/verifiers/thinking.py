@@ -83,9 +83,13 @@ def marked_answer(text: str) -> str:
 
 def without_markup(text: str, special_tokens: Collection[str]) -> str:
     """The text without these tokens, apart from the tags of thinking and of an answer."""
-    present = sorted((token for token in special_tokens if token and token in text), key=len, reverse=True)
-    for token in present:
-        text = text if token in _TAGS else text.replace(token, "")
+    # Taking one out may join the halves of another, so the second pass leaves a space.
+    for filler in ("", " "):
+        present = [token for token in special_tokens if token.strip() and token in text and token not in _TAGS]
+        for token in sorted(present, key=lambda token: (-len(token), token)):
+            text = text.replace(token, filler)
+        if not present:
+            break
     return text
 
 
