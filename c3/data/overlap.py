@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import heapq
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -41,12 +42,21 @@ def hold_out(train: Sets, amount: float) -> tuple[dict[str, list[Question]], lis
 def overlap_warnings(train: Sets, suites: Sets) -> Iterator[str]:
     if not suites:
         return
-    suite_marks = {name: [(fingerprint(question), question) for question in rows] for name, rows in suites.items()}
+    suite_marks = {name: [(_marks(question), question) for question in rows] for name, rows in suites.items()}
     for train_name, rows in train.items():
-        trained = {fingerprint(question): question for question in reversed(rows)}
+        trained = {mark: question for question in reversed(rows) for mark in _marks(question)}
         for suite, marks in suite_marks.items():
-            if shared := [(question, trained[mark]) for mark, question in marks if mark in trained]:
+            twins = ((question, [trained[mark] for mark in own if mark in trained]) for own, question in marks)
+            if shared := [(question, found[0]) for question, found in twins if found]:
                 yield (
                     f"{len(shared)} of the {len(marks)} prompts of the eval suite '{suite}' are also in the train set "
                     f"'{train_name}'; the first is {shared[0][0].id}, which is {shared[0][1].id} there"
                 )
+
+
+def _marks(question: Question) -> list[bytes | tuple[int, str]]:
+    """What a row is known by: its prompt and, since MBPP+ rewords MBPP's, its number with a function that solves it."""
+    task_id, solution = question.row.get("task_id"), question.row.get("code")
+    if not (isinstance(task_id, int) and isinstance(solution, str)):
+        return [fingerprint(question)]
+    return [fingerprint(question), *((task_id, name) for name in re.findall(r"^def +(\w+)", solution, re.MULTILINE))]

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from c3.data.arrow_rows import hub_rows
 from c3.verifiers.base import Row
 from c3.verifiers.modebench_tasks import load_split, split_names
+
+
+@dataclass(frozen=True)
+class ReducedSplit:
+    """A split without the rows whose `task_id` is in a split of another set."""
+
+    split: str
+    other_hub_id: str
+    other_split: str
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,8 @@ class PublicSet:
     files: Mapping[str, str]
     """For each split on the Hub, its file. The names are those that the C3 paper's task files expect."""
     config: str | None = None
+    reduced_splits: Mapping[str, ReducedSplit] = field(default_factory=dict)
+    """Splits of our own, which a task names as it does the Hub's."""
 
 
 PUBLIC_SETS = {
@@ -35,6 +46,8 @@ PUBLIC_SETS = {
         "google-research-datasets/mbpp",
         {"train": "MBPP/train.jsonl", "test": "MBPP/test.jsonl"},
         "full",
+        # MBPP+ draws on all of MBPP's splits, and rewords many of its problems.
+        {"train_without_plus": ReducedSplit("train", "evalplus/mbppplus", "test")},
     ),
     "mbpp_plus": PublicSet("MBPP+, Liu et al.", "evalplus/mbppplus", {"test": "MBPP_PLUS/test.jsonl"}),
 }

@@ -12,13 +12,14 @@ from typing import Any, Literal
 from c3.data.arrow_rows import hub_rows, is_saved_dataset
 from c3.data.generators import GENERATORS, generate_rows
 from c3.data.paths import find_path, looks_like_hub_id, missing_file
-from c3.data.public import fetch_hint, public_set
+from c3.data.public import ReducedSplit, fetch_hint, public_set
 from c3.data.readers import DATA_SUFFIXES, clean_rows, data_suffix, read_rows
 from c3.data.specs import DatasetSpec
 from c3.errors import InputError, nearest
 from c3.verifiers.modebench_tasks import load_split, split_names
 
 Use = Literal["train", "eval"]
+NumberedRows = Iterator[tuple[int, dict[str, Any]]]
 PlacedRows = Iterator[tuple[str, int, dict[str, Any]]]
 
 # In `datasets`, these stand in place of a Hub id when `data_files` are local.
@@ -62,7 +63,7 @@ def open_source(spec: DatasetSpec, use: Use, task_folder: Path, columns: Mapping
     raise missing_file(spec.path, task_folder, "path", fetch_hint(spec.path))
 
 
-def _placed(origin: str, rows: Iterator[tuple[int, dict[str, Any]]]) -> PlacedRows:
+def _placed(origin: str, rows: NumberedRows) -> PlacedRows:
     return ((origin, number, row) for number, row in rows)
 
 
@@ -93,8 +94,23 @@ def _hub(hub_id: str, spec: DatasetSpec, columns: Mapping[str, str]) -> Source:
     config, split = spec.config or (public.config if public else None), spec.split or "train"
     options = {"name": config, "revision": spec.revision, "data_files": spec.data_files, "streaming": spec.streaming}
     origin = f"{hub_id} ({', '.join(filter(None, (config, split, spec.revision)))})"
-    rows = clean_rows(enumerate(hub_rows(hub_id, split, options), 1), origin, columns, spec.json_columns)
+    reduced = public.reduced_splits.get(split) if public else None
+    numbered = enumerate(hub_rows(hub_id, reduced.split if reduced else split, options), 1)
+    rows = clean_rows(_reduce(numbered, reduced, origin) if reduced else numbered, origin, columns, spec.json_columns)
     return Source(origin, _placed(origin, rows), remote=True)
+
+
+def _reduce(rows: NumberedRows, reduced: ReducedSplit, origin: str) -> NumberedRows:
+    others = enumerate(hub_rows(reduced.other_hub_id, reduced.other_split, {}), 1)
+    taken = {_task_id(row, reduced.other_hub_id, number) for number, row in others}
+    yield from ((number, row) for number, row in rows if _task_id(row, origin, number) not in taken)
+
+
+def _task_id(row: Mapping[str, object], origin: str, number: int) -> int:
+    """Ids of another form would match nothing, and leave the evaluation's problems in training."""
+    if not isinstance(task_id := row.get("task_id"), int):
+        raise InputError("it should be a whole number", field="task_id").at(origin, number)
+    return task_id
 
 
 def _local(path: Path, spec: DatasetSpec, columns: Mapping[str, str]) -> Source:

@@ -10,7 +10,9 @@ environment:
   sampling_mode: merge_epoch
   reshuffle_each_epoch: true
   train_datasets:
-    - {name: MBPP-train, path: google-research-datasets/mbpp, config: full, split: train}
+    # MBPP+ shares problems with MBPP's train split (ids 601 to 974), many of them reworded. `train_without_plus` drops
+    # each row whose task_id is in MBPP+, so that the task does not train on its evaluation. `train` keeps them.
+    - {name: MBPP-train, path: google-research-datasets/mbpp, config: full, split: train_without_plus}
   eval_suites:
     - {name: MBPP-test, path: google-research-datasets/mbpp, config: full, split: test}
     - {name: MBPP+, path: evalplus/mbppplus, split: test}

@@ -1,0 +1,48 @@
+"""MBPP+ rewords problems of MBPP's train split, and keeps their `task_id`."""
+
+import pytest
+
+from c3.data import sources
+from c3.errors import InputError
+from c3.integration.marl_specs import load_task
+from c3.integration.task_datasets import load_task_data
+from support.task_files import load_data, write_jsonl
+
+
+def problem(task_id, function, column="text", wording="Write"):
+    code, test = f"def {function}(n):\n    return n", f"assert {function}(1) == 1"
+    return {"task_id": task_id, column: f"{wording} {function}.", "code": code, "test_list": [test]}
+
+
+TRAIN = [problem(601, "first"), problem(602, "second"), problem(603, "third")]
+PLUS = [problem(11, "other", "prompt"), problem(602, "second", "prompt", "Please write")]
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    sets = {
+        ("google-research-datasets/mbpp", "train"): TRAIN,
+        ("google-research-datasets/mbpp", "test"): [problem(11, "other")],
+        ("evalplus/mbppplus", "test"): PLUS,
+    }
+    monkeypatch.setattr(sources, "hub_rows", lambda hub_id, split, options: iter(sets[hub_id, split]))
+    return sets
+
+
+def test_the_papers_task_trains_on_no_problem_of_mbpp_plus(hub):
+    data = load_task_data(load_task("paper_code"))
+    assert [question.row["task_id"] for question in data.train["MBPP-train"]] == [601, 603]
+    assert [file["rows"] for file in data.files] == [2, 1, 2] and not data.warnings
+
+
+def test_ids_that_cannot_be_compared_are_refused(hub):
+    hub["evalplus/mbppplus", "test"] = [{**PLUS[1], "task_id": "Mbpp/602"}]
+    with pytest.raises(InputError, match="evalplus/mbppplus.*task_id"):
+        load_task_data(load_task("paper_code"))
+
+
+def test_a_reworded_problem_is_reported_but_not_a_mere_number(tmp_path):
+    write_jsonl(tmp_path / "train.jsonl", TRAIN)
+    write_jsonl(tmp_path / "plus.jsonl", [*PLUS, problem(603, "unrelated"), problem(7, "first", wording="Make")])
+    (warning,) = load_data(tmp_path, {"train_datasets": "train.jsonl", "eval_suites": "plus.jsonl"}).warnings
+    assert warning.startswith("1 of the 4 prompts") and "plus:2, which is train:2" in warning
