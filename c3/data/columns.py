@@ -18,7 +18,10 @@ from c3.data.limits import MAX_ROW_CHARS, check_size
 from c3.data.strict_json import parse_json
 from c3.errors import InputError
 
-PROMPT_COLUMNS = ("input", "question", "problem", "prompt", "instruction", "query", "text", "messages", "conversations")
+PROMPT_COLUMNS = (
+    *("input", "question", "problem", "prompt", "instruction", "query", "text", "messages", "conversations"),
+    "problem_statement",
+)
 ANSWER_COLUMNS = ("answer", "golden", "label", "target", "ground_truth", "solution")
 # Only these are decoded unasked: an answer such as "[1, 2]" and a response in JSON are text.
 _NESTED_COLUMNS = frozenset(

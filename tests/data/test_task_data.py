@@ -20,6 +20,15 @@ def names(found):
     return [[spec.name for spec in question.verifiers] for question in found]
 
 
+def test_open_r1s_code_rows_need_no_column_mapping(tmp_path):
+    tests = {"language": "python", "test_cases": [{"input": "2 5", "output": "7"}]}
+    rows = [{"problem_statement": "Add two numbers.", "verification_info": tests}]
+    for columns in ({}, {"prompt": "problem_statement"}):
+        write_jsonl(tmp_path / "a.jsonl", rows)
+        data = load_data(tmp_path, {"train_datasets": ["a.jsonl"], "columns": columns})
+        assert data.train["a"][0].text.startswith("Add two numbers.") and not data.warnings
+
+
 def test_files_are_recorded_with_their_hashes(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", sums(5))
     environment = {"train_datasets": [{"path": "a.jsonl", "limit": 3}], "eval_suites": [{"generate": "arithmetic"}]}
