@@ -59,4 +59,8 @@ def _start_wandb(args: SimpleNamespace) -> Any:
 
     # W&B's metadata and console capture would copy the command line, and a key with it.
     wandb.setup(wandb.Settings(x_disable_meta=True, console="off"))
-    return WandbLogger(args)
+    logger = WandbLogger(args)
+    # Upstream plots evaluations against eval/epoch, which it never logs.
+    wandb.define_metric("eval/global_step")
+    wandb.define_metric("eval/*", step_metric="eval/global_step", step_sync=True)
+    return logger
