@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 VLLM_BIN := .venv-vllm/bin
-CHECK_PYTHON := import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON.")
+CHECK_PYTHON := import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("Python 3.11 or 3.12 is needed: set PYTHON.")
 # DeepSpeed then compiles nothing while it installs.
 export DS_BUILD_OPS := 0
 
