@@ -44,17 +44,17 @@ class StdioProblem(Problem):
         fields = read_model(_Row, row)
         self.language = fields.verification_info.language or "python"
         self.limits = limits_of(fields, defaults, DEFAULT_SECONDS)
-        self._cases = fields.verification_info.test_cases
-        self._decimals = Decimals(row, fields.tolerance, defaults.tolerance, (case.output for case in self._cases))
+        self.cases = fields.verification_info.test_cases
+        self._decimals = Decimals(row, fields.tolerance, defaults.tolerance, (case.output for case in self.cases))
 
     def count_tests(self) -> int:
-        return len(self._cases)
+        return len(self.cases)
 
     def prepare(self, sandbox: Sandbox, code: str) -> Tester:
         program = build(sandbox, self.language, code)
 
         def test(indices: Sequence[int]) -> list[Outcome]:
-            cases = [(to_bytes(self._cases[index].input), to_bytes(self._cases[index].output)) for index in indices]
+            cases = [(to_bytes(self.cases[index].input), to_bytes(self.cases[index].output)) for index in indices]
             results = sandbox.run([[on_case(program, self.limits, *case)] for case in cases])
             return [self._compare(result, expected) for (result,), (_, expected) in zip(results, cases, strict=True)]
 
