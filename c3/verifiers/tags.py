@@ -12,8 +12,8 @@ _FENCE = re.compile(r"```++(\w)?")
 _QUOTED = re.compile(
     r"""`(?<!``)(`?)[^`\n]++\1`(?!`)|"[^"\n]*+"|“[^“”\n]*+”|'(?:(?<!\w')|(?<=\b[rfb]'))[^'\n]*+'(?!\w)"""
 )
-_WORD_BEFORE = re.compile(r"(?<=[^\W\d] )|(?<=: )")
-_WORDS_AFTER = re.compile(r" [a-z]|[.,;:!?)](?!\w)")
+_WORD_BEFORE = re.compile(r"(?<=[^\W\d] )|(?<=[,:] )|(?<=\()")
+_WORDS_AFTER = re.compile(r" [a-z]|[.,;:!?)](?!\w)|\Z")
 
 
 class Tag(NamedTuple):
@@ -30,9 +30,7 @@ class Tag(NamedTuple):
     def is_in_sentence(self) -> bool:
         """As in "Models write </think> when they are done", or "The tag is </think>"."""
         text, (start, end) = self.match.string, self.match.span()
-        if end == len(text):
-            return bool(_WORD_BEFORE.match(text, start))
-        return text.endswith((" ", "("), 0, start) and bool(_WORDS_AFTER.match(text, end))
+        return bool(_WORD_BEFORE.match(text, start) and _WORDS_AFTER.match(text, end))
 
     @property
     def is_mention(self) -> bool:

@@ -47,6 +47,7 @@ _CHANNEL_TOKENS = frozenset(
 )
 _TAGS = frozenset({"<think>", "</think>", "[THINK]", "[/THINK]", "<answer>", "</answer>"})
 _ANSWER_TAG = re.compile("<(/?)answer>")
+_AFTER_LITERAL_ANSWER = re.compile(r" tags?\b|\s*+</\w")  # It is being described, or is an element of XML.
 _GAP = re.compile(r"\s*\n| (?! )|")  # Deeper indentation may belong to code.
 _NAMES_THE_TAG = re.compile(r"(?i)(?<!assistant)(?<!answer)(?<!response)(?<!\ba)(?<=[^\W\d]):? \Z")
 _PROMPT_END = 200
@@ -69,16 +70,19 @@ def marked_answer(text: str) -> str:
     """What the last `<answer>` tags hold, or the whole text if it marks nothing."""
     if "<answer>" not in text:
         return text
-    start, marked = None, text
+    opening, marked = None, text
     for tag in find_tags(_ANSWER_TAG, text):
-        if not tag.match[1]:
-            start = start if tag.is_mention else tag.match.end()
-        elif start is not None and not tag.is_code:
-            if not re.match(" tags?\\b", text[tag.match.end() : tag.match.end() + 6]):
-                marked = text[_past_gap(text, start) : tag.match.start()].rstrip()
-            start = None
+        if tag.is_code:
+            continue
+        if tag.match[1] and opening:
+            is_prose = opening.is_in_sentence and tag.is_in_sentence and tag.match.end() < len(text)
+            if not is_prose and not _AFTER_LITERAL_ANSWER.match(text, tag.match.end()):
+                marked = text[_past_gap(text, opening.match.end()) : tag.match.start()].rstrip()
+        opening = None if tag.match[1] else tag
     # A server that stops at the closing tag removes it.
-    return marked if start is None else text[_past_gap(text, start) :]
+    if opening and text[: opening.match.start()].rstrip(" ")[-1:] in ("", "\n"):
+        return text[_past_gap(text, opening.match.end()) :]
+    return marked
 
 
 def without_markup(text: str, special_tokens: Collection[str]) -> str:

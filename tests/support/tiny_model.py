@@ -17,19 +17,22 @@ CHAT_TEMPLATE = (
 BYTE_LEVEL_SPACE = "Ġ"
 
 
-def make_tokenizer():
+def make_tokenizer(special=(), template=CHAT_TEMPLATE):
     """One token for each byte, so any text round-trips."""
-    symbols = [PAD, START, END, *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    symbols = [PAD, START, END, *sorted(pre_tokenizers.ByteLevel.alphabet()), *special]
     backend = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(symbols)}, merges=[]))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
-    backend.add_special_tokens([PAD, START, END])
-    return PreTrainedTokenizerFast(tokenizer_object=backend, pad_token=PAD, eos_token=END, chat_template=CHAT_TEMPLATE)
+    backend.add_special_tokens([PAD, START, END, *special])
+    return PreTrainedTokenizerFast(tokenizer_object=backend, pad_token=PAD, eos_token=END, chat_template=template)
 
 
-def make_tiny_model(directory, arch="llama", seed=0, **config_overrides) -> Path:
-    """Save a model that mostly writes letters, digits and spaces, and stops after about ten tokens."""
-    tokenizer = make_tokenizer()
+def make_tiny_model(directory, arch="llama", seed=0, special=(), template=CHAT_TEMPLATE, **config_overrides) -> Path:
+    """Save a model that mostly writes letters, digits and spaces, and stops after about ten tokens.
+
+    It writes each of the further `special` tokens about as often as it stops.
+    """
+    tokenizer = make_tokenizer(special, template)
     special_ids = {"bos_token_id": None, "eos_token_id": tokenizer.eos_token_id, "pad_token_id": tokenizer.pad_token_id}
     shape = {
         "vocab_size": len(tokenizer),
@@ -47,7 +50,7 @@ def make_tiny_model(directory, arch="llama", seed=0, **config_overrides) -> Path
         torch.manual_seed(seed)
         model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
         _randomize(model)
-        _favour_text_and_stopping(model, tokenizer)
+        _favour_text_and_stopping(model, tokenizer, special)
     model.generation_config = GenerationConfig(**special_ids)
     model.save_pretrained(directory)
     tokenizer.save_pretrained(directory)
@@ -60,7 +63,7 @@ def _randomize(model):
         parameter.normal_(1.0 if "norm" in name and name.endswith("weight") else 0.0, 0.1)
 
 
-def _favour_text_and_stopping(model, tokenizer):
+def _favour_text_and_stopping(model, tokenizer, special):
     """The first hidden unit is large for every input, so the head's first column acts as a bias."""
     favoured = tokenizer.convert_tokens_to_ids([*string.ascii_letters, *string.digits, BYTE_LEVEL_SPACE, ",", "."])
     head = model.get_output_embeddings().weight
@@ -68,4 +71,4 @@ def _favour_text_and_stopping(model, tokenizer):
     model.base_model.norm.weight[0] = 1.0
     head[:, 0] = 2.0
     head[favoured, 0] = 3.3
-    head[tokenizer.eos_token_id, 0] = 3.7
+    head[[tokenizer.eos_token_id, *tokenizer.convert_tokens_to_ids(list(special))], 0] = 3.7
