@@ -111,9 +111,9 @@ def _judge(
     def judge(row: Row, completion: Completion) -> Verdict:
         try:
             verifier.check(row)
-            verdict = verifier.verify(
-                row, completion if isinstance(completion, str) else completion[-1]["content"] or ""
-            )
+            text = completion if isinstance(completion, str) else completion[-1]["content"] or ""
+            prompt = row.get("prompts")  # Its end shows whether the chat template opened a block of thinking.
+            verdict = verifier.verify_with_prompt(row, text, prompt if isinstance(prompt, str) else "")
         except InputError as error:
             verdict = Verdict.error(str(error))
         if verdict.status == "error":
