@@ -13,6 +13,13 @@ __all__ = ["defines", "extract_code", "parse_python"]
 
 _MOST_BLOCKS = 64  # so that putting blocks together takes linear time
 _PROSE = re.compile(r"^(?:\*\*|>>> |[A-Z][a-z']*+(?:,? [\w`']++){2}|[A-Z][a-z ]++(?::|\.$))", re.MULTILINE)
+# What stands for a fence in a response that has none. Code Llama writes the second.
+_OTHER_FENCE = re.compile(
+    r"^(?:(?:<pre>)?<code>|\[PYTHON\]|(?:``|''')(?:python|cpp))[ \t]*+\n(.*?)(?:\n(?:</code>|\[/PYTHON\]|``$|'''$)|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
+_NEUTRAL_TAGS = ("code", "text", "txt", "plain", "plaintext")
+_TAG_LINE = re.compile(r"\A(?i:python3?|cpp|c\+\+)\n(?:Copy(?: code)?\n)?")
 _CPP_FUNCTION = re.compile(r"^\w[^\n;(=]*+\([^;{}()]*+\)\s*+(?:const\s*+)?\{", re.MULTILINE)
 _CPP_MAIN = re.compile(r"\bmain\s*+\(")
 _CPP_READS = re.compile(r"\b(?:cin|scanf|getline|getchar|fread|fgets)\b")
@@ -27,6 +34,9 @@ def extract_code(response: str, language: str, names: Sequence[str] = ()) -> str
     usable = [(block, code) for block, code in usable if code.strip()]
     if _is_code(unfenced, language):
         usable.insert(0, (Block("", closed=True), unfenced))
+    if not usable:
+        texts = [block.code for block in blocks if block.tag in _NEUTRAL_TAGS] or _OTHER_FENCE.findall(response)
+        usable = [(Block("", closed=True), text) for text in texts if _is_code(text, language)]
     if len(usable) < 2:
         return usable[0][1] if usable else None
     if len(usable) > _MOST_BLOCKS:  # A response that loops repeats its blocks, which must not push its solution out.
@@ -45,7 +55,7 @@ def _blocks(response: str, language: str) -> list[Block]:
 
 
 def _code(block: Block, language: str, names: Sequence[str]) -> str:
-    code = _without_prose(block)
+    code = _TAG_LINE.sub("", _without_prose(block))
     flush = outdent(code)
     # Indented code that defines nothing may be the body of a function that the prompt began.
     return flush if language != "python" or not names or defines(flush, names) else code

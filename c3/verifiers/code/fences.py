@@ -23,9 +23,10 @@ _EXAMPLE = re.compile(
 )
 _CORRECTION = re.compile(
     r"\b(?:final (?:answer|program|code|solution|version)|correct(?:ed|ion)|fix(?:ed)?|instead|ignore|disregard|wrong"
-    r"|mistake|bug|actually|wait|oops|sorry|replace|revised|updated|scratch that|second thought|rewrit\w+)\b",
+    r"|mistake|bug|oops|sorry|replace|revised|updated|scratch that|second thought|rewrit\w+)\b",
     re.I,
 )
+_DOUBT = re.compile(r"\b(?:actually|wait)\b", re.I)  # "Wait, let me check" takes nothing back.
 
 
 @dataclass
@@ -54,7 +55,8 @@ class Block:
     @property
     def is_correction(self) -> bool:
         """Whether the prose takes back what came before it."""
-        return bool(_CORRECTION.search(self.lead[-_LEAD:])) and not self.is_example
+        lead = self.lead[-_LEAD:]
+        return bool(_CORRECTION.search(lead) or _DOUBT.search(lead)) and not self.is_example
 
     @property
     def _last_sentence(self) -> str:

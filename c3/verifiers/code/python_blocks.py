@@ -77,10 +77,8 @@ def _functions(pieces: list[_Piece], names: Sequence[str]) -> str:
         if not piece.statements:
             last |= {name: piece for name in wanted if defines(piece.code, [name])}
         for one in piece.statements:
-            adds_nothing = (one.is_stub and not piece.block.is_correction) or (
-                piece.block.is_example and one.text in texts
-            )
-            last |= {name: piece for name in one.binds & wanted if name not in last or not adds_nothing}
+            is_new = not (piece.block.is_example and one.text in texts) and _is_attempt(one, piece.block)
+            last |= {name: piece for name in one.binds & wanted if name not in last or is_new}
             texts.add(one.text)
     if not last:
         return next((piece for piece in reversed(pieces) if not piece.statements), pieces[-1]).code
@@ -96,6 +94,16 @@ def _functions(pieces: list[_Piece], names: Sequence[str]) -> str:
         for piece in (*pieces[place + 1 :], *pieces[:place])
     ]
     return _text(_completed(program, spare, last), pieces)
+
+
+def _is_attempt(statement: Statement, block: Block) -> bool:
+    """Whether it defines its name anew. An example binds it too: by `from solution import f`, or by `f = f(3)`."""
+    if statement.name or block.is_correction:
+        return block.is_correction or not statement.is_stub
+    is_assignment = defines(statement.text, statement.binds) and not block.is_example
+    return is_assignment and (
+        "lambda" in statement.text or bool(statement.uses and not statement.uses & statement.binds)
+    )
 
 
 def _program(pieces: list[_Piece]) -> str:

@@ -26,10 +26,12 @@ _AMOUNT = re.compile(
 _KIND = r"(?:absolute|relative)"
 _ANSWER = r"\b(?:answers?|outputs?|results?|print\w*|accept\w*|correct|judge\w*|jury|allowed|permitted|tolerated)\b"
 _ACCEPTED = (
-    r"\b(?:accepted|acceptable|allowed|tolerated|(?:considered|judged|regarded|counted|treated)(?: as| to be)? \w+)\b"
+    r"\b(?:accepted|acceptable|allowed|tolerated|ignored|checker|(?:considered|judged|regarded|counted|treated)(?: as| to be)? \w+)\b"
     r"|\b(?:correct|actual|exact|true|expected|jury's|judge's|reference|optimal) (?:answer|value|output|result|one)"
     r"|\b(?:accurate|correct) (?:to )?within|\b(?:your|the) (?:answer|output) (?:must|should) "
 )
+# Unlike "within 0.5 of the origin" or "within 0.5 seconds", nothing follows the amount.
+_BARE_WITHIN = r"\bwithin (?:10[ ^*(]*- ?\d+\)?|1e-\d+|0?\.0\d+)(?:\.?$|,| is\b)"
 _ERROR = r"\b(?:errors?|precision|accuracy|accurate)\b"
 _PLACES = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNT = rf"(\d\d?|{'|'.join(_PLACES)})(?:st|nd|rd|th)?"
@@ -126,7 +128,7 @@ def _stated_error(sentence: str) -> Tolerance | None:
     """The error that this sentence allows the answer. A distance or the precision of the input is none."""
     if re.search(rf"\btolerance\b|{_KIND} (?:errors?|precision|accuracy)", sentence):
         cue = rf"{_ERROR}|\b(?:tolerance|within|differ\w*)\b"
-    elif re.search(_ACCEPTED, sentence):
+    elif re.search(_ACCEPTED, sentence) or (re.search(_BARE_WITHIN, sentence) and re.search(_ANSWER, sentence)):
         cue = rf"{_ERROR}|\b(?:within|differ\w*)\b"
     elif re.search(_ANSWER, sentence):
         cue = rf"{_ERROR}(?! rate)"
