@@ -7,13 +7,19 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_FENCE = re.compile(r"```++(\w)?")
+# A long string in bare code holds lines as a fence does. The group is set where a fence names its language.
+_FENCES = tuple(re.compile(rf"{mark * 3}+(\w)?") for mark in "`~\"'")
 # Each alternative stops at the next mark of its kind, so the search is linear.
 _QUOTED = re.compile(
-    r"""`(?<!``)(`?)[^`\n]++\1`(?!`)|"[^"\n]*+"|“[^“”\n]*+”|'(?:(?<!\w')|(?<=\b[rfb]'))[^'\n]*+'(?!\w)"""
+    r"`(?<!``)(`?)[^`\n]++\1`(?!`)"
+    r'|"(?<!\\")(?:[^"\\\n]++|\\.)*+"|“[^“”\n]*+”'
+    r"|'(?:(?<!\w')|(?<=\b[rfb]'))[^'\n]*+'(?!\w)"
+    r"|\*\*[<\[]/?\w++[>\]]\*\*|<code></?\w++></code>|\| [<\[]/?\w++[>\]] \|"
 )
 _WORD_BEFORE = re.compile(r"(?<=[^\W\d] )|(?<=[,:] )|(?<=\()")
-_WORDS_AFTER = re.compile(r" [a-z]|[.,;:!?)](?!\w)|\Z")
+_WORDS_AFTER = re.compile(r" [^\W\dA-Z]|[.,;:!?)](?!\w)|\Z")
+_LEADS_INTO = re.compile(r"(?i)\b(?:the|tag|token|is|with|at|to|by|of|and|or|after|before|until|writes?) \Z")
+_CALLED_A_TAG = re.compile(r"(?i) (?:tag|token|marker)s?\b")
 
 
 class Tag(NamedTuple):
@@ -27,6 +33,10 @@ class Tag(NamedTuple):
         return self.is_fenced or bool(self.quotation)
 
     @property
+    def is_called_a_tag(self) -> bool:
+        return bool(_CALLED_A_TAG.match(self.match.string, self.match.end()))
+
+    @property
     def is_in_sentence(self) -> bool:
         """As in "Models write </think> when they are done", or "The tag is </think>"."""
         text, (start, end) = self.match.string, self.match.span()
@@ -34,11 +44,13 @@ class Tag(NamedTuple):
 
     @property
     def is_mention(self) -> bool:
-        return self.is_code or self.is_in_sentence
+        start = self.match.start()
+        is_led_into = _LEADS_INTO.search(self.match.string, max(start - 8, 0), start)
+        return self.is_code or self.is_called_a_tag or self.is_in_sentence or bool(is_led_into)
 
 
 def find_tags(pattern: re.Pattern[str], text: str, start: int = 0) -> Iterator[Tag]:
-    fences = list(_FENCE.finditer(text, start))
+    kinds = [list(fence.finditer(text, start)) for fence in _FENCES]
     quotations = _QUOTED.finditer(text, start)
     quotation = next(quotations, None)
     quoted = quotation[0] if quotation else ""
@@ -46,7 +58,11 @@ def find_tags(pattern: re.Pattern[str], text: str, start: int = 0) -> Iterator[T
         while quotation and quotation.end() <= match.start():
             quotation = next(quotations, None)
             quoted = quotation[0] if quotation else ""
-        before = bisect_right(fences, match.start(), key=re.Match.start)
-        # Thinking often abandons a fence. It holds the tag only if it is closed, and the later fences pair up.
-        is_fenced = before % 2 == 1 and len(fences) % 2 == 0 and not fences[before][1]
+        is_fenced = any(_holds(fences, match.start()) for fences in kinds if fences)
         yield Tag(match, quoted if quotation and quotation.start() < match.start() else "", is_fenced)
+
+
+def _holds(fences: list[re.Match[str]], position: int) -> bool:
+    """Thinking often abandons a fence. One holds a tag only if it is closed, and the later fences pair up."""
+    before = bisect_right(fences, position, key=re.Match.start)
+    return before % 2 == 1 and len(fences) % 2 == 0 and not fences[before][1]

@@ -22,12 +22,16 @@ class Parts:
 
 class _Convention:
     def __init__(self, opening: str, closing: str, ending: str = "") -> None:
-        self.opening, self.closing = re.compile(rf"\s*+(?:{opening})"), re.compile(closing)
+        opens = rf"\s*+(?:{opening})(?!{_DESCRIBED})"
+        self.opening, self.closing = re.compile(opens), re.compile(closing)
+        self.opens_line = re.compile(rf"\n(?:{opening})")
+        closings = rf"(?:{closing})(?:\s*+(?:{closing}))*+"
         # A block that opens as soon as the last one closes only goes on with the thinking.
-        self.tags = re.compile(rf"(?P<seam>(?:{closing})\s*+(?:{opening}))|(?P<closing>{closing})|{opening}")
+        self.tags = re.compile(rf"(?P<seam>{closings}{opens})|(?P<closing>{closings})|{opening}")
         self.ending = re.compile(ending) if ending else None
 
 
+_DESCRIBED = r" (?:is (?:\w++ ){1,3}(?:tag|token)|tags?|opens|marks)\b| and [<\[]/"  # "<think> is the tag that..."
 _HEADER = r"[ \w=.]{0,80}+(?:<\|constrain\|>\w{0,20})?"
 _NO_ASSIGNMENT = r"(?!\w*+ ?=)"
 _CONVENTIONS = (
@@ -37,8 +41,8 @@ _CONVENTIONS = (
     # gpt-oss. Decoded without its special tokens, it reads "analysis...assistantfinal...".
     _Convention(
         rf"(?:<\|start\|>assistant)?(?:to=[\w.]{{1,80}})?<\|channel\|>(?!final)(?:{_HEADER}<\|message\|>)?"
-        rf"|\A(?:analysis|commentary)(?=[^\W_]{_NO_ASSIGNMENT}|(?s:.*)assistantfinal)",
-        rf"<\|channel\|>final{_HEADER}(?:<\|message\|>|\Z)|assistantfinal|\Afinal(?=[A-Z\d\\`{{]){_NO_ASSIGNMENT}",
+        rf"|\A(?:analysis|commentary)(?=[^\W_]{_NO_ASSIGNMENT}|[\"“$\\]|(?s:.*)assistantfinal)",
+        rf"<\|channel\|>final{_HEADER}(?:<\|message\|>|\Z)|assistantfinal|\Afinal(?=[A-Z\d\\`{{*#\"]){_NO_ASSIGNMENT}",
         r"<\|(?:return|end|call)\|>",
     ),
 )
@@ -47,10 +51,12 @@ _CHANNEL_TOKENS = frozenset(
 )
 _TAGS = frozenset({"<think>", "</think>", "[THINK]", "[/THINK]", "<answer>", "</answer>"})
 _ANSWER_TAG = re.compile("<(/?)answer>")
-_AFTER_LITERAL_ANSWER = re.compile(r" tags?\b|\s*+</\w")  # It is being described, or is an element of XML.
+_END_OF_PARENT = re.compile(r"\s*+</\w")  # The tag is an element of some XML.
+_SENTENCE_GOES_ON = re.compile(" [a-z]")
+_ENDS_PARAGRAPH = re.compile(r"[^\w\s:,]\s*\n\Z")
 _GAP = re.compile(r"\s*\n| (?! )|")  # Deeper indentation may belong to code.
 _NAMES_THE_TAG = re.compile(r"(?i)(?<!assistant)(?<!answer)(?<!response)(?<!\ba)(?<=[^\W\d]):? \Z")
-_PROMPT_END = 200
+_PROMPT_END, _LONGEST_GAP = 200, 8
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 
 
@@ -75,9 +81,12 @@ def marked_answer(text: str) -> str:
         if tag.is_code:
             continue
         if tag.match[1] and opening:
-            is_prose = opening.is_in_sentence and tag.is_in_sentence and tag.match.end() < len(text)
-            if not is_prose and not _AFTER_LITERAL_ANSWER.match(text, tag.match.end()):
-                marked = text[_past_gap(text, opening.match.end()) : tag.match.start()].rstrip()
+            held = text[_past_gap(text, opening.match.end()) : tag.match.start()].rstrip()
+            is_prose = opening.is_in_sentence and _SENTENCE_GOES_ON.match(text, tag.match.end())
+            if not (
+                is_prose or held in ("...", "…") or tag.is_called_a_tag or _END_OF_PARENT.match(text, tag.match.end())
+            ):
+                marked = held
         opening = None if tag.match[1] else tag
     # A server that stops at the closing tag removes it.
     if opening and text[: opening.match.start()].rstrip(" ")[-1:] in ("", "\n"):
@@ -107,10 +116,14 @@ def with_thinking_opened(prompt: str) -> str:
     return prompt if ends_in_tag(prompt) else f"{prompt}\n<think>\n"
 
 
+def parsed_thinking(message: Mapping[str, object]) -> list[str]:
+    return [text.strip() for name in _THINKING_FIELDS if isinstance(text := message.get(name), str)]
+
+
 def message_text(message: Mapping[str, object], *, is_cut_off: bool = False, is_opened: bool = False) -> str:
     """A chat message as one response, with any thinking that a parser moved to a field of its own back in tags."""
     content = str(message.get("content") or "")
-    fields = [text.strip() for name in _THINKING_FIELDS if isinstance(text := message.get(name), str)]
+    fields = parsed_thinking(message)
     if not (fields if is_opened else any(fields)):
         return content
     opened = "<think>\n" + max(fields, key=len).replace("</think>", "< /think>")
@@ -118,6 +131,34 @@ def message_text(message: Mapping[str, object], *, is_cut_off: bool = False, is_
 
 
 def _split(response: str, prompt: str) -> Parts:
+    parts = _first_block(response, prompt)
+    for convention in _CONVENTIONS:
+        if not convention.ending and convention.opens_line.search(parts.answer):
+            parts = _without_later_blocks(response, parts, convention)
+    return parts
+
+
+def _without_later_blocks(response: str, parts: Parts, convention: _Convention) -> Parts:
+    """A model may think after a greeting, or think again. Such a block starts a line, and no sentence leads into it."""
+    text, thinking, answer = parts.answer, [parts.thinking], []
+    position, is_open = 0, False
+    for tag in find_tags(convention.tags, text):
+        start, end = tag.match.span()
+        if tag.is_mention or tag.match["seam"]:
+            continue
+        if is_open and tag.match["closing"]:
+            thinking.append(text[position:start].strip())
+            position, is_open = _past_gap(text, end), False
+        elif not (is_open or tag.match["closing"] or _SENTENCE_GOES_ON.match(text, end)):
+            if _ENDS_PARAGRAPH.search(text, max(start - _LONGEST_GAP, 0), start):
+                answer.append(text[position:start])
+                position, is_open = end, True
+    if is_open:
+        return Parts("\n\n".join([*thinking, text[position:].strip()]).strip(), "", cut_off=True, head=response)
+    return Parts("\n\n".join(thinking).strip(), "".join([*answer, text[position:]]), head=parts.head)
+
+
+def _first_block(response: str, prompt: str) -> Parts:
     last_tag = _last_tag(prompt)
     for convention in _CONVENTIONS:
         if opening := convention.opening.match(response):
@@ -161,9 +202,9 @@ def _closing_tags(text: str, start: int, convention: _Convention) -> Iterator[tu
 
 
 def _is_surely_literal(tag: Tag) -> bool:
-    """It is a string in a program, or a quotation ends with it. Otherwise a stray quotation mark may be at fault."""
+    """It is called a tag, a program holds it, or a quotation ends with it. Otherwise a stray mark may be at fault."""
     if not tag.quotation:
-        return False
+        return tag.is_called_a_tag or (tag.is_fenced and tag.is_in_sentence)
     after = tag.match.string[tag.match.end() : tag.match.end() + 2]
     return tag.is_fenced or (after[0] == tag.quotation[-1] and after[1:] in " \n.,;:!?)]")
 

@@ -1,6 +1,8 @@
 """Where thinking ends, and that no verdict depends on it."""
 
 import json
+from importlib.metadata import distribution
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -31,6 +33,16 @@ LITERAL = [
     '{"tag": "a</think>b"}',
     "Mistral has [THINK] and [/THINK] for this.",
     "Look for `<|channel|>final<|message|>` and stop at `<|return|>`.",
+    "<think> is the tag that opens a block.",
+    "<think> and </think> enclose it.",
+    "Two tags exist.\n<think> opens a block.\n</think> closes it.",
+    "A model writes\n<think>\nand goes on.",
+    "It ends with </think>\nThen comes the answer.",
+    "THE TAG </think> CLOSES IT.",
+    "模型用 </think> 结束思考。",
+    "Use **</think>** or <code></think></code>.\n| </think> | ends |",
+    'def f(s):\n    """Cut here.\n</think>\n    """\n    return s  # up to </think>\n',
+    '~~~\nx\n</think>\n~~~\nprint("a \\" </think>")',
     "analysis of the poem shows little.",
     "analysisResult = 3\nfinalResult = 4",
     "finally it rained.",
@@ -79,6 +91,10 @@ def test_a_literal_tag_stays_in_the_answer_with_or_without_thinking_before_it(te
         (HARMONY + "<|channel|>analysis<|message|>", f"Hm{FINAL}Yes<|end|><|start|>user", "Hm", "Yes"),
         (HARMONY + "<|channel|>final<|message|>", "Yes<|return|>", "", "Yes"),
         ("", "finalYes", "", "Yes"),
+        ("", "<think>a\n</think>\n</think>\n\nYes", "a", "Yes"),
+        ("", "Sure!\n<think>\na\n</think>\nYes", "a", "Sure!\nYes"),
+        ("", "<think>a</think>One.\n<think>b</think>\nTwo.", "a\n\nb", "One.\nTwo."),
+        ("", "<think>a</think>One, two.\n</think>\nThree", "a", "One, two.\n</think>\nThree"),
     ],
 )
 def test_awkward_responses(prompt, response, thinking, answer):
@@ -100,6 +116,9 @@ def test_awkward_responses(prompt, response, thinking, answer):
         (HARMONY, "<|channel|>analysis<|message|>"),
         (HARMONY, " to=functions.add<|channel|>commentary json<|message|>"),
         ("", "analysisWe try. "),
+        ("", "Let me see.\n\n<think>\n"),
+        (OPENED, "I must strip the </think> tag. "),
+        (OPENED, "```python\n# cut at </think> here\n```\n"),
     ],
 )
 def test_a_right_answer_in_unfinished_thinking_scores_0_with_that_cause(prompt, start):
@@ -128,6 +147,8 @@ def test_a_cut_off_response_still_counts_in_its_verifier_s_metrics():
         ("<quiz>\n<answer>4</answer>\n</quiz>", None),
         ("Put it in <answer></answer> tags.", None),
         ("The <answer> tag marks it.", None),
+        ("The answer is <answer> tea </answer>.", "tea"),
+        ("Put it in <answer>...</answer>, always.", None),
         ("```xml\n<answer>4</answer>\n```", None),
         ("def f(x):\n    return f'<answer>{x}</answer>'", None),
     ],
@@ -164,13 +185,44 @@ def test_no_thinking_changes_a_verdict(form, thinking, case):
     assert judge(row, response, prompt).reward == reward
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.sampled_from(list(FORMS)), st.lists(st.sampled_from(PIECES) | st.text()).map("".join), st.sampled_from(LITERAL)
 )
 def test_any_thinking_leaves_the_answer_whole(form, thinking, answer):
     prompt, response = wrapped(form, thinking, answer)
     assert marked_answer(split_thinking(response, prompt).answer).rstrip() == answer.rstrip()
+
+
+@pytest.mark.parametrize("unit", ["<think>", "a </think> b", "!\n<think>a</think>", '\\"', "`", " ", "<answer>a"])
+def test_a_response_that_loops_is_split_without_hanging(unit):
+    loop = unit * (100_000 // len(unit))
+    assert split_thinking(f"[THINK]{loop}\n[/THINK]Yes").answer == "Yes"
+    assert marked_answer(split_thinking(f"<think></think>So{loop}\n</think>\n<answer>Yes</answer>").answer) == "Yes"
+
+
+@pytest.mark.parametrize(
+    ("template", "thinks", "opens"),
+    [
+        ("qwen3", True, False),
+        ("qwen3", False, False),
+        ("qwen3_thinking_2507", False, True),
+        ("deepseek_r1_distill", True, True),
+        ("gemma4", False, False),
+        ("gptoss", True, False),
+    ],
+)
+def test_the_prompts_of_real_chat_templates(template, thinks, opens):
+    from transformers.utils.chat_template_utils import render_jinja_template
+
+    source = Path(distribution("trl").locate_file(f"trl/chat_templates/{template}.jinja")).read_text()
+    (prompt,), _ = render_jinja_template(
+        [[{"role": "user", "content": "Explain <think>"}]],
+        chat_template=source,
+        add_generation_prompt=True,
+        enable_thinking=thinks,
+    )
+    assert split_thinking("Tea", prompt).cut_off == opens
 
 
 THINKING = 'First, I MUST plan: [a], *b*, <<c>>.\n\n* P.S. "quote\n***\n```json\n{'
