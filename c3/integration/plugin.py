@@ -128,7 +128,7 @@ class TaskPlugin(TrainerPlugin):
         # Filtered groups count too: the curve shows how the policy does, not what was kept.
         trees = [group.source for group in (*batch.groups, *batch.discarded)]
         metrics |= rollout_metrics(trees)
-        self._report_truncation(step, metrics.get("truncated_rate", 0))
+        self._report_truncation(step, metrics.get("truncated_rate", 0), metrics.get("thinking_cut_rate", 0))
         method = self.method
         if step > self.args.critic.freezing_steps + 1:
             self.ledger.append(
@@ -146,12 +146,13 @@ class TaskPlugin(TrainerPlugin):
             file.parent.mkdir(exist_ok=True)
             file.write_text("".join(json.dumps(tree.to_json()) + "\n" for tree in trees))
 
-    def _report_truncation(self, step: int, rate: float) -> None:
+    def _report_truncation(self, step: int, rate: float, thinking_rate: float) -> None:
         """A thinking model under a short limit never reaches its answer, and would only learn to hurry."""
-        if rate >= _MOSTLY_CUT and not self._has_cut_most:
+        if max(rate, thinking_rate) >= _MOSTLY_CUT and not self._has_cut_most:
             self._has_cut_most = True
             limit = "rollout.max_new_tokens" if self.args.rollout.max_new_tokens else "data.max_len"
-            self.trainer.terminal.warn(f"step {step}: {rate:.0%} of the responses were cut off at {limit}")
+            unanswered = f", and {thinking_rate:.0%} ended while thinking, with no answer" if thinking_rate else ""
+            self.trainer.terminal.warn(f"step {step}: {rate:.0%} of the responses were cut off at {limit}{unanswered}")
 
     def state_dict(self) -> dict[str, Any]:
         return {"q_offset": self.team_credit.q_offset}

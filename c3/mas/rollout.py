@@ -56,7 +56,7 @@ def grow_trees(
     try:
         turns = [forest.open_turn(index, None) for index in range(len(questions))]
         for texts in zip(*given, strict=True):
-            turns = advance([Sample(turn.id, 0, text, False, 0) for turn, text in zip(turns, texts, strict=True)])
+            turns = advance([_replayed(turn, text) for turn, text in zip(turns, texts, strict=True)])
         sampler.submit(turns)
         while forest.unwritten:
             samples = sorted(sampler.collect(), key=lambda sample: (sample.turn_id, sample.index))
@@ -72,6 +72,11 @@ def grow_trees(
 def derive_seed(*parts: object) -> int:
     """A seed that every engine accepts, the same in every process."""
     return step_seed(*parts) >> 1
+
+
+def _replayed(turn: Turn, text: str) -> Sample:
+    held = sorted(token for token in turn.prompt.markup if token in text)
+    return Sample(turn.id, 0, text, False, 0, special_tokens=tuple(held))
 
 
 @dataclass(frozen=True)
@@ -106,7 +111,7 @@ class _Forest:
         tree = self.trees[index]
         parent_id, earlier = (None, []) if parent is None else (parent.id, tree.path(parent))
         role = self.team.roles[len(earlier)]
-        outputs = {node.role: self.team.clean(node.shared_text) for node in earlier}
+        outputs = {node.role: self._as_read(node) for node in earlier}
         posed = pose(role, tree.question, outputs, self.sampler, self.sampling)
         if posed.prompt.room < 1:
             raise InputError(f"question {tree.question.id} leaves role '{role.name}' no room to respond; raise max_len")
@@ -145,7 +150,13 @@ class _Forest:
         if len(self.team.roles) > 1:
             # A special token that is spelled out in ordinary ones would be read as markup too.
             text = node.text if self.team.roles[node.depth].share_thinking else parts.answer
-            node.shared = without_markup(text, prompt.special_tokens)
+            node.shared = without_markup(text, prompt.markup)
+
+    def _as_read(self, node: Node) -> str:
+        if not self.team.cleans_math:
+            return node.shared_text
+        # What cleaning takes out may have parted the halves of a token.
+        return without_markup(self.team.clean(node.shared_text), self.turns[0].posed.prompt.markup)
 
     def _cleaned(self, text: str, prompt: Prompt) -> str:
         """Cleaning would remove tags, so the thinking is spared."""

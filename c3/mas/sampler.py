@@ -38,8 +38,8 @@ class Prompt:
     """The tokens left for a response."""
     chat: Chat | None = None
     """For a sampler that applies the template only when it samples."""
-    special_tokens: frozenset[str] = frozenset()
-    """All that the tokenizer reads as markup, which a teammate's text must not hold."""
+    markup: frozenset[str] = frozenset()
+    """The tokenizer's special tokens and marks of a turn, which a teammate's text must not hold."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class TokenSampler:
         text = self._chat(messages, chat) if templated else "\n\n".join(message["content"] for message in messages)
         # A chat template writes its own start token. `verbose` would warn of lengths that callers handle.
         ids = self.tokenizer(text, add_special_tokens=not templated, verbose=False)["input_ids"]
-        return Prompt(messages, text, ids, self.max_len - len(ids), special_tokens=self._special_tokens)
+        return Prompt(messages, text, ids, self.max_len - len(ids), markup=self._decoder.markup)
 
     def submit(self, turns: Sequence[Turn]) -> None:
         self._stops.update((turn.id, turn.sampling.stop) for turn in turns)
@@ -125,10 +125,6 @@ class TokenSampler:
     @cached_property
     def _decoder(self) -> Decoder:
         return Decoder(self.tokenizer)
-
-    @cached_property
-    def _special_tokens(self) -> frozenset[str]:
-        return frozenset(self._decoder.special.values())
 
     def _sample(self, completion: Completion) -> Sample:
         ids, stop = completion.token_ids, self._stops[completion.request_id]

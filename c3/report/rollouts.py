@@ -47,6 +47,7 @@ class SavedNode(BaseModel):
     text: str
     tokens: int | None = None
     truncated: bool = False
+    thinking_cut: bool = False
     verdict: SavedVerdict | None = None
     credit: float | None = None
     value: float | None = None

@@ -15,7 +15,7 @@ from c3.rewards.scorer import ScoreRequest
 from c3.verifiers.base import Row
 from c3.verifiers.registry import BUILT_IN, build_verifier, parse_verifiers, reward_label
 from c3.verifiers.special_tokens import Decoder, with_special_tokens
-from c3.verifiers.thinking import message_text, with_thinking_opened
+from c3.verifiers.thinking import message_text, parsed_thinking, with_thinking_opened
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -80,8 +80,9 @@ class RewardFunction:
 
     def _request(self, row: Row, completion: Turn, token_ids: Sequence[int] | None) -> ScoreRequest:
         prompt = _text(row.get("prompt", ""))
-        # After tool calls the ids hold several turns, and only the last is the answer.
-        if self._decoder and token_ids is not None and (isinstance(completion, str) or len(completion) == 1):
+        # The ids may hold several turns of tool calls. Where TRL has parsed out the thinking, it knew the prompt too.
+        is_plain = isinstance(completion, str) or (len(completion) == 1 and not any(parsed_thinking(completion[0])))
+        if self._decoder and token_ids is not None and is_plain:
             response, special_tokens = self._decoder.decode(token_ids)
             row = with_special_tokens(row, special_tokens)
         else:

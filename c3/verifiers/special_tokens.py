@@ -17,6 +17,9 @@ class Decoder:
         added = getattr(tokenizer, "added_tokens_decoder", {})
         ids = {*tokenizer.all_special_ids, *(number for number, token in added.items() if token.special)}
         self.special = {number: str(tokenizer.convert_ids_to_tokens(number)) for number in ids}
+        # DeepSeek's marks of a turn are added tokens, but not special ones.
+        barred = (token.content for token in added.values() if token.content.startswith(("<|", "<\uff5c")))
+        self.markup = frozenset({*self.special.values(), *barred})
         self._dropped = {tokenizer.eos_token_id, tokenizer.pad_token_id}
 
     def decode(self, ids: Sequence[int]) -> tuple[str, tuple[str, ...]]:

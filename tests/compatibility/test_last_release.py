@@ -82,6 +82,7 @@ def test_the_run_goes_on_from_its_checkpoint_to_the_end(old, resumed):
 def test_it_keeps_the_defaults_that_it_began_with_and_says_so(resumed):
     assert {row["actor_lr"] for row in resumed.metrics[1:]} == {1e-6}
     assert "actor.adam.lr stays 1e-06" in resumed.stdout and "train.model_dropout stays true" in resumed.stdout
+    assert "c3.share_thinking stays true" in resumed.stdout
 
 
 def test_a_new_setting_counts_as_a_change_only_when_it_is_given(old, resumed):

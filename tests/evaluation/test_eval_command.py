@@ -242,3 +242,69 @@ def test_a_local_model_gets_the_task_s_template_and_stop_strings(tmp_path):
     trees = map(json.loads, (tmp_path / "out" / "answers.jsonl").read_text().splitlines())
     texts = [node["text"] for tree in trees for node in tree["nodes"]]
     assert any(text[-1:] in stop for text in texts) and not any(set(text[:-1]) & set(stop) for text in texts)
+
+
+def refusal(message, param=None, code=None):
+    return 400, json.dumps(
+        {"error": {"message": message, "type": "invalid_request_error", "param": param, "code": code}}
+    )
+
+
+def reply(finish_reason, usage=None, **message):
+    return 200, json.dumps({"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage})
+
+
+def test_a_reasoning_model_s_limit_is_renamed_and_its_sampling_fields_can_be_omitted(server, tmp_path):
+    rename = refusal("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", "max_tokens")
+    server.faults += [rename, refusal("Unsupported value: 'temperature' does not support 0.", "temperature")]
+    with pytest.raises(SetupError, match="pass --omit temperature"):
+        run(*server.flags, "--alone", "--limit", "1")
+    server.seen.clear()
+    server.faults += [rename]
+    run(*server.flags, "--alone", "--omit", "temperature", "--omit", "top-p", "-o", "out")
+    assert [seen.get("max_completion_tokens") for seen in server.seen] == [None, 6, 6, 6, 6]
+    assert not {"max_tokens", "temperature", "top_p"} & server.seen[-1].keys()
+    assert saved(tmp_path / "out")["accuracy"] == 0.75
+    with pytest.raises(InputError, match="omit was"):
+        run(*server.flags, "--alone", "-o", "out")
+
+
+def test_too_long_and_blocked_episodes_are_counted_apart_and_the_rest_go_on(server, tmp_path):
+    too_long = refusal("This model's maximum context length is 64 tokens. However, your prompt has 99.", "input_tokens")
+    server.faults += [
+        too_long,
+        None,
+        reply("content_filter", content="5"),
+        refusal("Filtered", "prompt", "content_filter"),
+    ]
+    result = run(*server.flags, "--batch-size", "1", "-o", "out")
+    figures = [saved(tmp_path / "out")[key] for key in ("too_long", "blocked", "errors", "response_length_mean")]
+    assert (result.exit_code, figures, len(server.seen)) == (0, [1, 2, 0, 3], 6)
+    assert "refused 1 episodes as too long, and blocked 2" in result.stderr
+    run(*server.flags, "-o", "out")
+    assert [saved(tmp_path / "out")[key] for key in ("too_long", "blocked", "accuracy")] == [0, 0, 0.75]
+    server.faults += [too_long]
+    assert run(*server.flags, "--limit", "1").exit_code == 1
+
+
+def test_an_endpoint_s_thinking_is_saved_and_not_judged(server, tmp_path):
+    (tmp_path / "judge.py").write_text("def judge(row, response, answer):\n    return answer == str(row['answer'])\n")
+    server.faults += [
+        reply("stop", reasoning="One and one", content="2"),
+        reply("length", reasoning_content="5", content=None),
+        reply("length", {"completion_tokens_details": {"reasoning_tokens": 6}}, content=""),
+        reply("length", content="100"),
+    ]
+    result = run(*server.flags, "--alone", "--thinking-opened", "-o", "out")
+    trees = map(json.loads, (tmp_path / "out" / "answers.jsonl").read_text().splitlines())
+    assert [tree["nodes"][0]["text"] for tree in trees][:2] == ["<think>\nOne and one\n</think>\n\n2", "<think>\n5"]
+    assert [saved(tmp_path / "out")[key] for key in ("accuracy", "thinking_cut_rate")] == [0.25, 0.75]
+    assert result.stderr.count("thinking and no answer") == 1
+
+
+@pytest.mark.parametrize(("shares", "context"), [(False, "Plan"), (True, "<think>\nWhy\n</think>\n\nPlan")])
+def test_the_task_says_whether_teammates_read_thinking(server, shares, context):
+    change_task(share_thinking=shares)
+    server.faults += [reply("stop", reasoning="Why", content="Plan")]
+    run(*server.flags, "--limit", "1")
+    assert server.seen[1]["messages"][1]["content"].endswith(f"Context:\n{context}")

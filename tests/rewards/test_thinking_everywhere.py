@@ -6,6 +6,7 @@ import httpx
 from typer.testing import CliRunner
 
 from c3.cli.main import app
+from c3.rewards.open_r1 import code_reward
 from c3.rewards.trl import RewardFunction, ifeval_reward
 from support.reward_server import NO_COMMA, reward_server
 from support.thinking_forms import FORMS, QWEN, wrapped
@@ -73,3 +74,18 @@ def test_trl_with_tags_that_its_decoding_drops():
     ids = [tokenizer(text)["input_ids"] for text in (f"[THINK]a, b[/THINK]Tea<a,b>{END}", "[THINK]Tea")]
     arguments = {"completions": tokenizer.batch_decode(ids, skip_special_tokens=True), "completion_ids": ids}
     assert RewardFunction("ifeval", tokenizer=tokenizer)(**arguments, **columns(2)) == [1, 0]
+
+
+def test_trl_s_own_parse_of_a_cut_off_block_outranks_the_tokens():
+    from support.tiny_model import make_tokenizer
+
+    tokenizer = make_tokenizer()
+    completion = [{"role": "assistant", "reasoning_content": "Tea", "content": ""}]
+    reward = RewardFunction("ifeval", tokenizer=tokenizer)
+    assert reward([completion], [CHAT], completion_ids=[tokenizer("Tea")["input_ids"]], **columns(1)) == [0]
+
+
+def test_open_r1_s_functions_read_the_prompt():
+    program, tests = "```python\nprint(1)\n```", {"language": "python", "test_cases": [{"input": "", "output": "1"}]}
+    arguments = {"prompts": [QWEN + "<think>\n"] * 2, "verification_info": [tests] * 2, "provider_type": "local"}
+    assert code_reward([program, f"Hm.\n</think>\n{program}"], **arguments) == [0, 1]

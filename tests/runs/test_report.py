@@ -37,6 +37,7 @@ def c3(*arguments, cwd=None):
     [
         ({"groups_without_signal": lambda step: 0.75 * (step > 10)}, "Groups without signal", "75% of groups"),
         ({"truncated_rate": lambda step: 0.4 * (step > 10)}, "Truncation", "40% of responses"),
+        ({"truncated_rate": lambda _: 0.4, "thinking_cut_rate": lambda _: 0.3}, "Truncation", "30% ended while"),
         ({"verifier_error_rate": lambda step: 0.125 * (step == 3)}, "Verifier errors", "1 of 20 steps"),
         ({"distinct_response_rate": lambda step: 0.25 if step > 10 else 1}, "Mode collapse", "25% of"),
         ({"modebench/pcmd": lambda step: 0.2 if step > 10 else 0.6}, "Mode collapse", "from 0.60 to 0.20"),
