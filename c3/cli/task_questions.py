@@ -1,4 +1,4 @@
-"""What `c3 eval` and `c3 diagnose` take from a task: its questions and its judge, as training has them."""
+"""What `c3 eval`, `c3 diagnose` and `c3 probe` take from a task: its questions and its judge, as training has them."""
 
 from __future__ import annotations
 

@@ -18,6 +18,7 @@ LIGHT = [
     "c3/data",
     "c3/integration/marl_specs.py",
     "c3/mas",
+    "c3/probe",
     "c3/rewards",
     "c3/sandbox",
     "c3/verifiers",
@@ -57,7 +58,8 @@ def imports(path):
         ("openrlhf_upstream", "c3|openrlhf_upstream"),
         ("c3", "openrlhf_upstream"),
         ("c3/sandbox", "c3.verifiers|c3.data|c3.mas|c3.credit|c3.integration"),
-        ("c3/verifiers", "c3.mas|c3.credit|c3.integration|c3.evaluation"),
+        ("c3/verifiers", "c3.mas|c3.credit|c3.integration|c3.evaluation|c3.probe"),
+        ("c3/probe", "c3.mas|c3.credit|c3.integration|c3.evaluation|openrlhf|ray"),
     ],
 )
 def test_imports_point_one_way(place, forbidden):

@@ -1,0 +1,1 @@
+"""Tests a task's rewards with answers whose worth is known, before any model is trained on them."""

@@ -1,0 +1,110 @@
+"""What a row tells about its right answer, and so about answers that are surely wrong."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from c3.data.columns import ANSWER_COLUMNS, PROMPT_COLUMNS
+from c3.data.question import Question
+from c3.errors import InputError
+from c3.probe.programs import read_coding_row
+from c3.verifiers.base import Row
+from c3.verifiers.math.extraction import gold_answer
+from c3.verifiers.registry import BUILT_IN, detect_verifier
+
+BOXED = "The answer is $\\boxed{{}}$."
+_THOUGHT = "<think>\nLet me work it out.\n</think>\n"
+# A user's reward does not say how it wants an answer written, so each usual way is tried. The value replaces `{}`.
+_VALUE_FORMS = (
+    BOXED,
+    "\\boxed{{}}",
+    "{}",
+    "The answer is {}.",
+    "Answer: {}",
+    "#### {}",
+    "<answer>{}</answer>",
+    _THOUGHT + BOXED,
+    _THOUGHT + "<answer>{}</answer>",
+    _THOUGHT + "<answer>\\boxed{{}}</answer>",
+)
+_FENCED = "```LANGUAGE\n{}\n```"
+_CODE_FORMS = (_FENCED, "{}", _THOUGHT + _FENCED, f"{_THOUGHT}<answer>\n{_FENCED}\n</answer>")
+
+
+@dataclass(frozen=True)
+class Key:
+    forms: tuple[str, ...] = (BOXED,)
+    """The ways in which a value may be written as a response."""
+    right: str | None = None
+    """The right value, or the reference program."""
+    wrong: tuple[str, ...] = ()
+    """Values beside the right one, or a program that does nothing."""
+    solution: str | None = None
+    """A whole reference response."""
+    language: str | None = None
+    """Set for a coding row."""
+    sample: str | None = None
+    """A program that gives one test's output, whatever its input."""
+    shows_sample: bool = False
+
+    def write(self, form: str, value: str) -> str:
+        return form.replace("LANGUAGE", self.language or "LANGUAGE").replace("{}", value)
+
+
+def read_key(question: Question, reference_column: str | None = None, form: str | None = None) -> Key:
+    row = question.row
+    names = [spec.name for spec in question.verifiers]
+    kind = next((name for name in names if name in BUILT_IN), None) or detect_verifier(row)
+    label_keys = [str(spec.options["label_key"]) for spec in question.verifiers if "label_key" in spec.options]
+    if kind == "code" and (coding := read_coding_row(row, question.text)):
+        key = Key(_CODE_FORMS, coding.reference, (coding.idle,), coding.response, coding.language)
+        key = replace(key, sample=coding.sample, shows_sample=coding.shows_sample)
+    elif kind in ("math", "code", None):
+        column = reference_column or next(iter(label_keys), None)
+        key = _value_key({"answer": row.get(column)} if column and "math" not in names else row)
+        if any(spec.options.get("require_box") for spec in question.verifiers) and "\\boxed" not in str(key.solution):
+            key = replace(key, solution=None)
+    else:
+        key = Key()
+    if form or all(name in BUILT_IN for name in names):
+        key = replace(key, forms=(form or key.forms[0],))
+    given = row.get(reference_column) if reference_column else key.solution or _last_turn(row)
+    return replace(key, solution=None if given is None else str(given))
+
+
+def _value_key(row: Row) -> Key:
+    label = next((row[column] for column in ANSWER_COLUMNS if row.get(column) is not None), None)
+    try:
+        right = gold_answer(row)
+    except InputError:  # Under a user's reward, it may be any text.
+        if isinstance(label, bool):
+            return Key(_VALUE_FORMS, str(label), (str(not label),))
+        return Key(_VALUE_FORMS, solution=label if isinstance(label, str) and label.strip() else None)
+    texts = (text for column in ANSWER_COLUMNS if isinstance(text := row.get(column), str))
+    solution = next((text for text in texts if "\\boxed" in text or "####" in text), None)
+    return Key(_VALUE_FORMS, right, _beside(right), solution)
+
+
+def _beside(right: str) -> tuple[str, ...]:
+    """Wrong values that a careless comparison takes for this one."""
+    if re.fullmatch(r"-?\d{1,30}", right):
+        return str(int(right) + 1), str(int(right) - 1), f"{right}1"
+    if digit := re.search(r"[1-9]", right) or re.search("0", right):
+        return tuple(f"{right[: digit.start()]}{int(digit[0]) + step}{right[digit.end() :]}" for step in (1, 2))
+    if letter := re.fullmatch(r"(\W*|\\text\{\(?)([A-Ea-e])(\W*)", right):
+        letters = "ABCDE" if letter[2].isupper() else "abcde"
+        return tuple(f"{letter[1]}{other}{letter[3]}" for other in letters if other != letter[2])
+    opposite = {"yes": "no", "no": "yes", "true": "false", "false": "true"}.get(right.casefold())
+    if opposite:
+        return (opposite.capitalize() if right[0].isupper() else opposite,)
+    return tuple(word for word in ("quartz", "fjord") if word not in right.casefold())
+
+
+def _last_turn(row: Row) -> str | None:
+    """A chat's closing assistant message is its reference answer."""
+    chat = next((value for column in PROMPT_COLUMNS if isinstance(value := row.get(column), list) and value), [None])
+    if isinstance(turn := chat[-1], dict) and turn.get("role", turn.get("from")) in ("assistant", "gpt"):
+        text = turn.get("content", turn.get("value"))
+        return text if isinstance(text, str) and text.strip() else None
+    return None
