@@ -164,6 +164,7 @@ class Service:
 
     def refusal(self, code: int, detail: str, headers: dict[str, str] | None = None) -> HTTPException:
         self._refusals.labels(code).inc()
+        headers = {"X-C3-Service": self.name, **(headers or {})}
         return HTTPException(code, detail.encode(errors="replace").decode(), headers)
 
     def run(self, host: str, port: int, stall_seconds: int = STALL_SECONDS) -> None:

@@ -37,6 +37,7 @@ class _ProgramLimits(BaseModel):
     wall_seconds: float = Field(gt=0, le=4 * MAX_SECONDS)
     memory_mb: float = Field(gt=0, le=MAX_MEMORY_MB)
     output_mb: float = Field(gt=0, le=1024)
+    budget_seconds: float | None = Field(None, ge=0)
 
 
 class _Program(BaseModel):

@@ -26,6 +26,7 @@ LIFETIME_SECONDS = 900
 REQUEST_SECONDS = 60.0
 JOB_SECONDS = 30.0
 TAG_KEY = "c3_lease"
+_SLOWEST_UPLOAD_BYTES_A_SECOND = 100_000
 
 Value = TypeVar("Value")
 logger = logging.getLogger(__name__)
@@ -120,10 +121,12 @@ class MachinePool(RemoteSandbox):
             self._user, self._held = os.getpid(), set()
             atexit.register(self.close)
         longest = max(program.limits.wall_seconds for run in runs for program in run)
+        # An answer decides how large its binary and its output are, and Morph takes them in small pieces.
+        uploading = sum(map(len, job["blobs"])) / _SLOWEST_UPLOAD_BYTES_A_SECOND
         slot = self._slots.take()
         self._held.add(slot)
         try:
-            return read_reply(self._execute(slot, job, JOB_SECONDS + 2 * longest + REQUEST_SECONDS), runs)
+            return read_reply(self._execute(slot, job, uploading + JOB_SECONDS + 2 * longest + REQUEST_SECONDS), runs)
         except BaseException as error:
             if not (isinstance(error, RateLimitError) and slot.lease and slot.lease.idle):
                 self._discard(slot)

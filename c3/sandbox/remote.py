@@ -16,6 +16,7 @@ import tenacity
 from c3.errors import ProviderError
 from c3.sandbox.base import Result, Run, Sandbox
 from c3.sandbox.runner import wire
+from c3.sandbox.runner.spec import in_turn
 
 ATTEMPTS = 6
 ATTEMPTS_WHEN_RATE_LIMITED = 10
@@ -73,11 +74,10 @@ class RemoteSandbox(Sandbox):
         """Try once to have a job done. The results may be of its first runs only."""
 
     def run(self, runs: Sequence[Run]) -> list[list[Result]]:
-        results: list[list[Result]] = []
-        while len(results) < len(runs):
-            part = _next_part(runs[len(results) :])
-            results += with_retries(functools.partial(self._attempt, wire.pack_runs(part), part))
-        return results
+        return in_turn(runs, lambda rest: self._do_job(_next_part(rest)))
+
+    def _do_job(self, runs: Sequence[Run]) -> list[list[Result]]:
+        return with_retries(functools.partial(self._attempt, wire.pack_runs(runs), runs))
 
 
 def read_reply(text: str, runs: Sequence[Run]) -> list[list[Result]]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import httpx
+import tenacity
 
 from c3.errors import InputError, ProviderError
 from c3.sandbox.base import Result, Run
@@ -19,6 +20,11 @@ JOB_LANGUAGE = "c3-job"
 """The language of a script that is a job in our own format, with its inputs and limits."""
 QUEUE_SECONDS = 900.0
 _DEFAULT_PARALLEL = 64
+# A place in our router's queue comes in time, whereas the 429 of another server may be a spent quota.
+_until_there_is_room = tenacity.retry(
+    retry=tenacity.retry_if_result(lambda response: response.status_code == 429 and "X-C3-Service" in response.headers),
+    wait=tenacity.wait_random_exponential(multiplier=0.1, max=4),
+)
 
 
 class RouterSandbox(RemoteSandbox):
@@ -45,7 +51,8 @@ class RouterSandbox(RemoteSandbox):
         try:
             with self._slots:
                 timeout = httpx.Timeout(seconds, connect=10)
-                response = httpx.post(self._url, json=body, headers=headers, timeout=timeout, verify=self._tls)
+                post = _until_there_is_room(httpx.post)
+                response = post(self._url, json=body, headers=headers, timeout=timeout, verify=self._tls)
             if response.status_code != 200:
                 hint = "; set C3_TOKEN to the router's token" if response.status_code == 401 else ""
                 raise http_error(response.status_code, f"{host}: {response.text}{hint}")

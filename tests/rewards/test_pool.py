@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -78,6 +79,16 @@ def test_half_a_reply(pool, tmp_path, then, reward):
 
 def test_time_without_the_cpu_is_not_held_against_the_answer(pool):
     assert pool.score([acting("sleep", {"seconds": 1.2}, timeout=1)])[0].status == "correct"
+
+
+def test_an_answers_clock_starts_when_its_judging_does(pool, tmp_path):
+    held = pool.submit([acting("wait for release", {"marker": tmp_path / name}) for name in "ab"])
+    assert len({written_pid(tmp_path / name) for name in "ab"}) == pool.size
+    queued = pool.submit([acting("", timeout=0.2)] * 4)
+    time.sleep(0.6)  # Longer than a call may hang.
+    assert not queued.done()
+    (tmp_path / "release").touch()
+    assert [verdict.reward for verdict in held.result() + queued.result()] == [1] * 6
 
 
 def test_killing_idle_workers_and_their_parent_loses_nothing(pool):

@@ -25,6 +25,9 @@ def test_actors_score_survive_a_kill_and_leave_nothing_behind(tmp_path):
             assert [verdict.reward for verdict in scorer.score([from_environment, acting("has torch")])] == [7, 0]
             batches = threads.map(lambda reward: scorer.score([acting("", {"reward": reward})]), range(40))
             assert [batch[0].reward for batch in batches] == list(range(40))
+            # Those behind the sleepers wait for longer than a call may hang.
+            queued = [acting("sleep", {"seconds": 0.6})] * 2 + [acting("", timeout=0.2)] * 4
+            assert [verdict.reward for verdict in scorer.score(queued)] == [1] * 6
 
             (first,) = scorer.describe()
             assert first["node_id"] == ray.nodes()[0]["NodeID"]

@@ -90,7 +90,20 @@ def test_a_hang_meets_our_deadline(cloud, verifier, monkeypatch, route):
     monkeypatch.setattr(machines.Cloud, "call", hurry_the_first)
     cloud.fail(route, "hang")
     assert verifier.verify(ROW, DOUBLE).reward == 1
-    assert cloud.calls.count(route) == 2
+    assert (cloud.calls.count("start"), cloud.jobs) == (2, 1)
+
+
+def test_a_large_job_gets_time_for_its_upload(cloud, verifier, monkeypatch):
+    deadlines, call = [], machines.Cloud.call
+
+    def note_the_deadline(self, seconds, function, *arguments):
+        deadlines.extend([seconds] * (function.__name__ == "execute"))
+        return call(self, seconds, function, *arguments)
+
+    monkeypatch.setattr(machines.Cloud, "call", note_the_deadline)
+    for padding in (0, 10**6):
+        assert verifier.verify(stdio_row([("1" + " " * padding, "2")]), DOUBLE).reward == 1
+    assert deadlines[1] > deadlines[0] + 10
 
 
 def test_a_refused_key_is_not_retried(cloud, verifier):
@@ -139,7 +152,7 @@ from c3.rewards.open_r1 import code_reward
 signal.signal(signal.SIGINT, signal.default_int_handler)
 code_reward([{fenced("import time; time.sleep(100)")!r}], provider_type={provider!r}, **{columns!r})"""
     with subprocess.Popen([sys.executable, "-c", source], stderr=subprocess.PIPE) as job:
-        wait_until(lambda: cloud.calls.count("execute") == 2)
+        wait_until(lambda: cloud.jobs == 2)
         job.send_signal(how)
         job.communicate(timeout=90)
     assert len(cloud.started) == 1 and len(cloud.running) == (how == signal.SIGKILL)

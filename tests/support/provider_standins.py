@@ -36,7 +36,7 @@ class CloudStandIn(StandIn):
 
     def __init__(self):
         super().__init__()
-        self.running, self.started, self.most_at_once = {}, [], 0
+        self.running, self.started, self.most_at_once, self.jobs = {}, [], 0, 0
         (self.folder / "bin").mkdir()
         # The one command that must not really run.
         (self.folder / "bin/apt-get").write_text(f'#!/bin/sh\necho "$@" >>{self.folder}/apt.log\n')
@@ -67,6 +67,7 @@ class CloudStandIn(StandIn):
         return 204, None
 
     def shell(self, machine, argv, cwd):
+        self.jobs += argv[-1].endswith("<job.json")  # Other commands carry pieces of files.
         environment = {"PATH": f"{self.folder}/bin:{Path(sys.executable).parent}:/usr/bin:/bin"}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(argv, cwd=machine.path(cwd), env=environment, start_new_session=True, **pipes) as process:
