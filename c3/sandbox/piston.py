@@ -6,10 +6,8 @@ import base64
 import contextlib
 import dataclasses
 import json
-import os
 import random
 import re
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +16,8 @@ from typing import Any, TypeVar
 import httpx
 
 from c3.errors import ProviderError, SetupError
-from c3.sandbox.base import Limits, Result, Run, python_program
+from c3.sandbox.base import Limits, Program, Result, Run, python_program
+from c3.sandbox.piston_endpoints import find_endpoints, requests_per_endpoint
 from c3.sandbox.remote import RemoteSandbox, TransientError, http_error, read_reply, runner_archive, with_retries
 from c3.sandbox.runner import wire
 
@@ -38,7 +37,11 @@ sys.stdin = io.StringIO(job.read_text())
 job.unlink()
 runpy.run_path("runner.pyz", run_name="__main__")
 """
-_KILLED = Result("exited", -9, b"", "the program killed its runner", 0.0, 0.0)
+_KILLED = Result("exited", -9, b"", "the program killed or broke its runner", 0.0, 0.0)
+_OUT_OF_TIME = Result("time_limit", -9, b"", "", 0.0, 0.0)
+_RUNNER_ERROR = re.compile(r'{"version": \d+, "error": (".*")}')
+# A control job would not meet these, though no answer causes them.
+_SERVERS_FAULT = re.compile("could not start (?!python)|the machine is too loaded")
 
 Value = TypeVar("Value")
 
@@ -47,14 +50,19 @@ class NoVerdictError(TransientError):
     """A job broke off in a way that the server or the answer may have caused."""
 
 
-def unless_answer_breaks(attempt: Callable[[], Value], control: Callable[[], object]) -> Value | None:
-    """The attempt's value, or None if it breaks off both before and after a harmless `control` job that does not."""
+class _OutOfTimeError(NoVerdictError):
+    """Piston ended the job. That takes too long to try on every endpoint."""
+
+
+def unless_answer_breaks(attempt: Callable[[], Value], control: Callable[[], object]) -> Value | NoVerdictError:
+    """The attempt's value, or its error if it breaks off before and after a harmless `control` job that does not."""
     with contextlib.suppress(NoVerdictError):
         return attempt()
     control()
-    with contextlib.suppress(NoVerdictError):
+    try:
         return attempt()
-    return None
+    except NoVerdictError as error:
+        return error
 
 
 @dataclasses.dataclass
@@ -91,13 +99,15 @@ class PistonSandbox(RemoteSandbox):
 
     def preflight(self) -> None:
         try:
-            general, packaged = self.offers("python"), self.offers("cms_ioi") or self.offers("cf_python3")
+            general = self.offers("python")
         except ProviderError as error:
             raise SetupError(f"no Piston endpoint answers: {error}") from error
         if general:
             super().preflight()
             self._check_sizes()
-        elif not packaged:
+        if self.offers("cf_python3"):
+            self._check_codeforces()
+        elif not general and not self.offers("cms_ioi"):
             raise SetupError("the Piston servers have none of the packages python, cms_ioi and codeforces")
 
     def close(self) -> None:
@@ -116,16 +126,30 @@ class PistonSandbox(RemoteSandbox):
         if not result.ok:
             raise SetupError(f"the Piston servers cannot take a large output; {_SERVER_SETTINGS}")
 
+    def _check_codeforces(self) -> None:
+        """Given no expected output, the package returns the program's own."""
+        text, config = "x" * 200_000, "TIME_LIMIT=30\nMEMORY_LIMIT=1024\nINPUT_MODE=stdio"
+        files = {"main.python": "print(input())", "input.txt": text, "grader_config": config}
+        try:
+            run = self.execute("cf_python3", files, RUN_SECONDS)["run"]
+        except ProviderError as error:
+            raise SetupError(f"the Piston servers cannot take a large test: {error}") from error
+        if run["stdout"].strip() != text:
+            reason = run["stderr"].strip()[-200:] or "no message"
+            raise SetupError(f"Piston's codeforces package did not return an output ({reason}); {_SERVER_SETTINGS}")
+
     def _attempt(self, job: dict[str, Any], runs: Sequence[Run]) -> list[list[Result]]:
         if not self.offers("python"):
             raise SetupError("this kind of row needs the package python (3.10 or later) on the Piston servers")
         if len(runs) > 1:
             with contextlib.suppress(NoVerdictError):
                 return self._run_job(runs)
-        # Programs run as the runner's user, so an answer can kill it. That must not get the answer out of its zero.
-        trial = [[python_program("")]]
-        results = unless_answer_breaks(lambda: self._run_job(runs[:1]), lambda: self._run_job(trial))
-        return results or [[_KILLED] * len(runs[0])]
+        # Programs run as the runner's user, so an answer can stop it. That must not get the answer out of its zero.
+        control = [[_doing_nothing(program) for program in runs[0]]]
+        results = unless_answer_breaks(lambda: self._run_job(runs[:1]), lambda: self._run_job(control))
+        if isinstance(results, NoVerdictError):
+            return [[_OUT_OF_TIME if isinstance(results, _OutOfTimeError) else _KILLED] * len(runs[0])]
+        return results
 
     def _run_job(self, runs: Sequence[Run]) -> list[list[Result]]:
         # Piston's own sandbox allows no namespaces inside it.
@@ -145,9 +169,9 @@ class PistonSandbox(RemoteSandbox):
             tried.append(endpoint)
             try:
                 return _send(client, f"{endpoint.url}/{path}", body)
-            except TransientError:
+            except TransientError as error:
                 endpoint.failed_at = time.monotonic()
-                if len(tried) == len(self._endpoints):
+                if len(tried) == len(self._endpoints) or isinstance(error, _OutOfTimeError):
                     raise
             finally:
                 with self._changed:
@@ -156,8 +180,8 @@ class PistonSandbox(RemoteSandbox):
 
     def _take(self, tried: Sequence[_Endpoint]) -> tuple[httpx.Client, _Endpoint]:
         with self._changed:
-            self._endpoints = self._endpoints or [_Endpoint(url) for url in _resolve(self._urls)]
-            each = _requests_per_endpoint()
+            self._endpoints = self._endpoints or [_Endpoint(url) for url in find_endpoints(self._urls)]
+            each = requests_per_endpoint()
             while True:
                 untried = [endpoint for endpoint in self._endpoints if endpoint not in tried]
                 rested = [endpoint for endpoint in untried if time.monotonic() - endpoint.failed_at >= _REST_SECONDS]
@@ -169,6 +193,11 @@ class PistonSandbox(RemoteSandbox):
                     self._client = self._client or httpx.Client(limits=httpx.Limits(max_connections=None))
                     return self._client, best
                 self._changed.wait()
+
+
+def _doing_nothing(program: Program) -> Program:
+    """It keeps its files, input and pipes, so that it fails if those are more than the server can take."""
+    return dataclasses.replace(program, argv=("python", "nothing.py"), files={**program.files, "nothing.py": b""})
 
 
 def _body(language: str, files: list[dict[str, str]], seconds: float) -> dict[str, Any]:
@@ -200,43 +229,19 @@ def _send(client: httpx.Client, url: str, body: dict[str, Any] | None) -> Any:
             raise NoVerdictError(f"{host} has run out of processes: {stage['stderr'].strip()[-200:]}")
         if body["language"] == "python":
             _check_runner(stage, response.elapsed.total_seconds())
+        elif stage.get("status") == "OL" or (stage.get("signal") == "SIGKILL" and stage.get("stdout")):
+            raise NoVerdictError(f"{host} cut an output short; {_SERVER_SETTINGS}")
     return reply
 
 
 def _check_runner(stage: Mapping[str, Any], seconds: float) -> None:
     if stage["code"] == 0:
-        if stage["stdout"].rstrip().endswith('"error": "the sandbox was killed"}'):
-            raise NoVerdictError("the runner's cell was killed")
+        if (error := _RUNNER_ERROR.match(stage["stdout"])) and not _SERVERS_FAULT.match(json.loads(error[1])):
+            raise NoVerdictError(f"the runner failed: {json.loads(error[1])[-300:]}")
         return
     reason = stage["stderr"].strip()[-300:] or stage.get("message") or stage.get("signal") or stage["code"]
+    message = f"the runner did not finish ({reason}); it needs Python from 3.10; {_SERVER_SETTINGS}"
     # Servers without isolate do not say that it was they who killed a job.
-    cut_off = stage.get("status") in ("TO", "OL") or stage["stdout"] or seconds >= RUN_SECONDS
-    failure = ProviderError if cut_off or stage["code"] == 1 else NoVerdictError
-    raise failure(f"the runner did not finish ({reason}); it needs Python from 3.10; {_SERVER_SETTINGS}")
-
-
-def _requests_per_endpoint() -> int:
-    value = os.environ.get("PISTON_MAX_REQUESTS_PER_ENDPOINT", "1")
-    if not value.isdecimal() or int(value) < 1:
-        raise SetupError(f"PISTON_MAX_REQUESTS_PER_ENDPOINT must be a positive integer, not '{value}'")
-    return int(value)
-
-
-def _resolve(urls: Sequence[str]) -> list[str]:
-    urls = urls or os.environ.get("PISTON_ENDPOINTS", "").replace(",", " ").split()
-    if list(urls) == ["slurm"]:
-        urls = _slurm_workers()
-    if not urls:
-        raise SetupError("the piston provider has no endpoints: set PISTON_ENDPOINTS or the option piston_endpoints")
-    whole = (url if "://" in url else f"http://{url}" for url in urls)
-    return list(dict.fromkeys(url.rstrip("/").removesuffix("/api/v2") + "/api/v2" for url in whole))
-
-
-def _slurm_workers() -> list[str]:
-    """The user's own running jobs that are named as open-r1's launcher names them."""
-    command = ["squeue", "--me", "--noheader", "--states=RUNNING", "--format=%j %N"]
-    try:
-        jobs = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
-    except (OSError, subprocess.SubprocessError) as error:
-        raise SetupError(f"could not ask Slurm for Piston workers: {error}") from error
-    return [f"{host}:{port}" for port, host in re.findall(r"^piston-worker-(\d+) (\S+)$", jobs, re.MULTILINE)]
+    if stage.get("status") == "OL" or stage["stdout"]:
+        raise ProviderError(message)
+    raise (_OutOfTimeError if stage.get("status") == "TO" or seconds >= RUN_SECONDS else NoVerdictError)(message)

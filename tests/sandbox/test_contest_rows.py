@@ -156,7 +156,7 @@ def test_pistons_packages_give_the_same_rewards():
         pairs = [(row, rows.STAIRS_GREEDY) for row in rows.stairs_rows()[:2]] + [(rows.stairs_rows()[0], "")]
         assert call(open_r1.ioi_code_reward, pairs, test_batch_size=-1, **options) == [1, 0.4, 0]
         assert call(open_r1.code_reward, [(stdio_row(), rows.DOUBLE)], **options) == [None]
-    job = piston.requests[-1]
+    job = next(job for job in piston.requests if job["language"] == "cms_ioi")
     assert [file["name"] for file in job["files"]][:3] == ["graders/stairs.cpp", "input.txt", "correct_output.txt"]
     assert (job["language"], job["run_timeout"], job["run_memory_limit"]) == ("cms_ioi", 4000, 256 * 2**20)
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from c3.errors import SetupError
 from c3.sandbox import remote
 from c3.verifiers.code import CodeVerifier
 from support import code_rows as rows
@@ -11,6 +12,7 @@ from support.code_rows import codeforces_row, fenced, ioi_row
 from support.piston_packages_standin import stage
 from support.piston_standin import DEFAULTS, PistonStandIn
 
+ONE_TEST = [{"input": "2", "output": "1 1"}]
 BUSY = "Resource temporarily unavailable"
 HEADER = {"graders/stairs.h": "\n", "graders/grader_config.json": json.dumps({"task_type": "Batch", "code": "stairs"})}
 # It gives up on an output that is no number.
@@ -97,7 +99,7 @@ def test_a_rows_broken_programs_are_errors(server):
 
 
 def test_an_answer_cannot_pass_for_a_busy_server(server):
-    row = codeforces_row(official_tests=[{"input": "2", "output": "1 1"}])
+    row = codeforces_row(official_tests=ONE_TEST)
     assert judge(server, row, fenced(f"raise OSError(11, {BUSY!r})")).info["tests"] == ["runtime_error"]
     answer = fenced(f'int main() {{ fputs("{BUSY}", stderr); }}', "cpp")
     assert judge(server, ioi_row(HEADER, [["1", "7"]]), answer).reward == 0
@@ -110,9 +112,41 @@ def test_a_busy_server_costs_the_answer_nothing(server, monkeypatch, failures, r
     assert judge(server, codeforces_row(), rows.SPLIT).reward == reward
 
 
-def test_a_checker_that_the_answer_wrote_is_not_believed(server):
-    row = codeforces_row(generated_checker=None)
-    assert judge(server, row, fenced("open('checker.py', 'w').write('print(1)')")).reward == 0
+@pytest.mark.parametrize("checker", [None, rows.SPLIT_CHECKER], ids=["no checker", "a checker"])
+def test_a_checker_that_the_answer_wrote_is_not_believed(server, checker):
+    row = codeforces_row(generated_checker=checker, official_tests=ONE_TEST)
+    assert judge(server, row, fenced("open('checker.py', 'w').write('print(1)'); print(0, 0)")).reward == 0
+
+
+@pytest.mark.parametrize(("printed", "reward"), [("yes 0.33333334", 1), ("YES 0.34", 0), ("1", 0)])
+def test_the_package_follows_a_stated_tolerance(server, printed, reward):
+    row = codeforces_row(generated_checker=None, official_tests=[{"input": "3", "output": "YES\r\n0.3333333\r\n"}])
+    row["output_format"] = "The answer is accepted if its absolute error does not exceed 10^{-6}."
+    assert judge(server, row, fenced(f"print({printed!r})")).reward == reward
+
+
+def test_the_package_takes_an_output_from_a_file(server):
+    row = codeforces_row(input_mode="file", official_tests=ONE_TEST)
+    assert judge(server, row, fenced("open('output.txt', 'w').write('1 1')")).reward == 1
+    assert judge(server, row, fenced("print(1, 1)")).status == "incorrect"
+
+
+def test_an_output_beyond_the_servers_limit_is_wrong_unless_the_right_one_is_too():
+    with PistonStandIn(packages=["codeforces"], output_max_size=1024) as server:
+        row = codeforces_row(generated_checker=None, official_tests=ONE_TEST)
+        assert judge(server, row, fenced("print('1 ' * 1000)")).status == "incorrect"
+        row["official_tests"] = [{"input": "2", "output": "1 " * 1000}]
+        verdict = judge(server, row, fenced("print('1 ' * 1000)"))
+        assert verdict.status == "error" and "PISTON_OUTPUT_MAX_SIZE" in verdict.detail
+
+
+@pytest.mark.parametrize("limit", ["output_max_size", "body_size"])
+def test_the_codeforces_package_is_tried_before_training(server, limit):
+    CodeVerifier(provider="piston", piston_endpoints=[server.url]).preflight()
+    with PistonStandIn(packages=["codeforces"], **{limit: DEFAULTS[limit]}) as tight:
+        verifier = CodeVerifier(provider="piston", piston_endpoints=[tight.url])
+        with pytest.raises(SetupError, match="PISTON_OUTPUT_MAX_SIZE"):
+            verifier.preflight()
 
 
 @pytest.mark.parametrize("limit", ["compile_timeout", "compile_cpu_time"])

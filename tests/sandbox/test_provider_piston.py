@@ -1,11 +1,15 @@
 """Our runner on Piston's python package, and servers that fail or are set up badly."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
-from c3.errors import SetupError
+from c3.errors import ProviderError, SetupError
 from c3.sandbox import piston, remote
+from c3.sandbox.base import Limits, Program, python_program
+from c3.sandbox.local import LocalSandbox
 from c3.verifiers.code import CodeVerifier
 from support.code_rows import DOUBLE, TWICE_ROW, fenced, stdio_row
 from support.piston_packages_standin import stage
@@ -71,6 +75,51 @@ def test_an_answer_that_kills_the_runner_fails_that_test(verifier, victim):
 def test_a_function_that_kills_the_runner_is_wrong(verifier):
     verdict = verifier.verify(TWICE_ROW, fenced("import os\ndef twice(n): os.kill(os.getppid(), 9); os._exit(1)"))
     assert (verdict.reward, verdict.status) == (0, "incorrect")
+
+
+@pytest.mark.parametrize(
+    "mischief",
+    [
+        "box = os.getcwd(); os.rename(box, box + '.old'); os.symlink(box + '.old', box)",
+        pytest.param("os.chmod('..', 0o500)", marks=pytest.mark.slow),
+        pytest.param("for _ in range(1500): os.mkdir('d'); os.chdir('d')", marks=pytest.mark.slow),
+    ],
+)
+def test_an_answer_that_breaks_its_folder_is_wrong(verifier, mischief):
+    verdict = verifier.verify(ROW, fenced(f"import os\n{mischief}"))
+    assert (verdict.reward, verdict.status) == (0, "incorrect")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", ["import os; os.kill(os.getppid(), 19)", "import time; time.sleep(100)"])
+def test_an_answer_that_outlasts_the_request_runs_out_of_time(verifier, monkeypatch, code):
+    """The first stops its watcher. The second has a wall limit beyond Piston's."""
+    monkeypatch.setattr(piston, "RUN_SECONDS", 5)
+    verdict = verifier.verify(ROW, fenced(code))
+    assert (verdict.reward, verdict.status) == (0, "timeout")
+
+
+@pytest.mark.slow
+def test_a_program_that_starves_itself_runs_out_of_time():
+    """Without a jail, as on Piston, nothing keeps a program from giving way to every other."""
+    pin = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
+    sandbox = LocalSandbox(1, isolate=False)
+    with subprocess.Popen([sys.executable, "-c", f"{pin}\nwhile True: pass"]) as rival:
+        try:
+            source = f"{pin}; os.nice(19)\nwhile True: pass"
+            assert sandbox.run_one(python_program(source, limits=Limits(5, 0.5))).ending == "time_limit"
+        finally:
+            rival.kill()
+            sandbox.close()
+
+
+def test_a_job_that_no_program_could_do_is_an_error(monkeypatch):
+    monkeypatch.setattr(remote, "ATTEMPTS", 1)
+    with PistonStandIn(max_file_size=10**5) as server:
+        sandbox = piston.PistonSandbox([server.url], None, [])
+        for program in (Program(["no-such-compiler"]), python_program("", stdin=bytes(10**6))):
+            with pytest.raises(ProviderError, match="could not start|File too large"):
+                sandbox.run_one(program)
 
 
 @pytest.mark.parametrize(("failures", "reward"), [(1, 1), (100, None)])

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -39,21 +40,28 @@ class Packages:
         if not expected or not (batch or has_checker):
             return stage(leaked + run["stdout"], run["stderr"])
         if not has_checker:
-            return _verdict(_lines(run["stdout"]) == _lines(expected), "diff", run)
+            same = _check(["sh", "-c", 'diff -bq "$1" "$2"'], folder, expected, run)["code"] == 0
+            return _verdict(same, "diff", run)
         checked = _check(["./checker/checker"], folder, expected, run)
         return stage(leaked + checked["stdout"], run["stderr"] + checked["stderr"], checked["code"])
 
     def codeforces(self, folder, main):
         config = dict(line.split("=") for line in (folder / "grader_config").read_text().splitlines())
-        assert config.keys() == {"TIME_LIMIT", "MEMORY_LIMIT", "INPUT_MODE"} and config["INPUT_MODE"] == "stdio"
+        assert config.keys() == {"TIME_LIMIT", "MEMORY_LIMIT", "INPUT_MODE"}
         if main != "main.python":
             self._compile(folder, "a.out", [main], "")
+        expects = (folder / "correct_output.txt").exists()
         expected = _take_expected(folder)
         run = _run([sys.executable, main] if main == "main.python" else ["./a.out"], folder, config["TIME_LIMIT"])
         if run["code"] != 0:
             return stage("0\n", _failure(run), 124 if run["code"] in _TIMED_OUT else run["code"])
-        if not (folder / "checker.py").exists():
-            return _verdict(run["stdout"].split() == expected.split(), "diff", run)
+        if config["INPUT_MODE"] == "file":
+            run = _run(["cat", "output.txt"], folder, 10)
+        run["stdout"] = re.sub(r"(?m)^\n", "", run["stdout"])
+        if not expects:
+            return stage(run["stdout"], run["stderr"], run["code"])
+        if not (folder / "checker.py").exists():  # it looks only after the answer has run
+            return _verdict(_words(run["stdout"]) == _words(expected), "diff", run)
         checked = _check([sys.executable, "checker.py"], folder, expected, run)
         return _verdict(checked["stdout"].strip() in ("1", "100"), "checker", checked)
 
@@ -77,8 +85,9 @@ class Packages:
 
 def _run(argv, folder, seconds):
     options = {"cwd": folder, "env": {"PATH": "/usr/bin:/bin", "TMPDIR": str(folder)}, "capture_output": True}
+    command = ["timeout", "--preserve-status", str(seconds), *argv]
     with open(folder / "input.txt") as given:
-        done = subprocess.run(["timeout", "--preserve-status", str(seconds), *argv], stdin=given, text=True, **options)
+        done = subprocess.run(command, stdin=given, errors="replace", **options)
     return stage(done.stdout, done.stderr, done.returncode if done.returncode >= 0 else 128 - done.returncode)
 
 
@@ -118,5 +127,5 @@ def _verdict(right, by, run):
     return stage(f"{right:d}\n", f"{run['stderr']}{feedback} ({by})\n", run["code"])
 
 
-def _lines(text):
-    return [line.split() for line in text.splitlines()]
+def _words(text):
+    return re.sub(r"(?i)\b(yes|no)\b", lambda word: word[0].upper(), text).split()

@@ -1,6 +1,7 @@
 """A loopback stand-in for Piston, after its api/src/job.js and api/src/api/v2.js."""
 
 import base64
+import contextlib
 import os
 import subprocess
 import sys
@@ -24,6 +25,17 @@ def isolated(*argv):
     user, options = ([], "hidepid=2,gid=65534") if os.geteuid() == 0 else (["--map-root-user"], "hidepid=2")
     script = f'mount -t proc -o {options} proc /proc && setpriv --bounding-set=-all --inh-caps=-all "$@"; exit $?'
     return ["unshare", *user, "--mount", "--pid", "--kill-child", "sh", "-c", script, "sh", *argv]
+
+
+@contextlib.contextmanager
+def _box(parent):
+    """A job's folder. An answer may leave it nested too deeply for `shutil.rmtree`."""
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        yield folder
+    finally:
+        folder.chmod(0o700)
+        subprocess.run(["rm", "-rf", folder], check=True)
 
 
 class PistonStandIn(StandIn):
@@ -58,8 +70,7 @@ class PistonStandIn(StandIn):
             if job.get(name, 0) > self.limits[name]:
                 return 400, {"message": f"{name} cannot exceed the configured limit of {self.limits[name]}"}
         main = next(file["name"] for file in job["files"] if file.get("encoding", "utf8") == "utf8")
-        with tempfile.TemporaryDirectory(dir=self.folder) as name:
-            folder = Path(name)
+        with _box(self.folder) as folder:
             for file in job["files"]:
                 decode = base64.b64decode if file.get("encoding") == "base64" else str.encode
                 (folder / file["name"]).parent.mkdir(exist_ok=True)

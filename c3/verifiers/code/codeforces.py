@@ -84,6 +84,11 @@ class CodeforcesProblem(Problem):
 
         return test
 
+    def same_output(self, actual: bytes, expected: bytes) -> bool:
+        """The comparison for a row without a checker."""
+        given, right = _tokens(actual), _tokens(expected)
+        return given == right or self._decimals.same_tokens(given, right)
+
     def _on_case(self, program: Program, given: bytes, expected: bytes) -> Program:
         program = on_case(program, self.limits, given, expected)
         if self.fields.input_mode == "stdio":
@@ -93,8 +98,7 @@ class CodeforcesProblem(Problem):
 
     def _accepts(self, sandbox: Sandbox, outputs: Sequence[tuple[bytes, bytes, bytes]]) -> list[bool]:
         if self.fields.generated_checker is None:
-            pairs = [(_tokens(actual), _tokens(expected)) for _, expected, actual in outputs]
-            return [actual == expected or self._decimals.same_tokens(actual, expected) for actual, expected in pairs]
+            return [self.same_output(actual, expected) for _, expected, actual in outputs]
         checker = Checker(sandbox, ("python", "checker.py"), {"checker.py": to_bytes(self.fields.generated_checker)})
         cases = [(given, _filled_lines(expected), _filled_lines(actual)) for given, expected, actual in outputs]
         return [score in _ACCEPTED for score, _ in checker.score(cases)]

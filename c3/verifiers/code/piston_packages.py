@@ -9,12 +9,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from c3.errors import ProviderError, SetupError
+from c3.sandbox.base import Limits
 from c3.sandbox.piston import NoVerdictError, PistonSandbox, unless_answer_breaks
-from c3.verifiers.code.checker import read_number
+from c3.verifiers.code.checker import CHECKER_LIMITS, read_number
 from c3.verifiers.code.codeforces import CodeforcesProblem
 from c3.verifiers.code.cpp import CompileError
 from c3.verifiers.code.ioi import IoiProblem
-from c3.verifiers.code.problem import Outcome, Problem, Tester, last_line
+from c3.verifiers.code.problem import Outcome, Problem, Tester, last_line, to_bytes
 
 _CODEFORCES = {"python": ("cf_python3", "main.python"), "cpp": ("c++17", "main.cpp")}
 _CODEFORCES_EXITS = {124: "time_limit", 137: "time_limit", 143: "time_limit", 134: "memory_limit"}
@@ -26,10 +27,11 @@ _IOI_FEEDBACK = {
 _CONFIG = "graders/grader_config.json"
 # An answer that talks through named pipes shares its standard output with the score.
 _MUTE = '#include <cstdio>\n[[gnu::constructor(101)]] static void c3_mute() { freopen("/dev/null", "w", stdout); }\n'
-# These print the expected output. If a test breaks off for them too, the server or the row is to blame.
-_CONTROL_CPP = """#include <cstdio>
-int main() { FILE* file = fopen("control.txt", "r"); for (int c; (c = getc(file)) != EOF;) putchar(c); }"""
-_CONTROL_PYTHON = "import sys; sys.stdout.buffer.write(open('control.txt', 'rb').read())"
+# These print a file. If a test breaks off when that holds the expected output, the server or the row is to blame.
+_ECHO_CPP = """#include <cstdio>
+int main() { FILE* file = fopen("echo.txt", "r"); for (int c; (c = getc(file)) != EOF;) putchar(c); }"""
+_ECHO_PYTHON = "import sys; sys.stdout.buffer.write(open('echo.txt', 'rb').read())"
+_OUTPUT_CHARACTERS = 16 * 2**20
 
 
 def package_tester(piston: PistonSandbox, problem: Problem, code: str) -> Tester | None:
@@ -53,8 +55,10 @@ def _judged(attempt: Callable[[], Outcome], control: Callable[[], Outcome]) -> O
         except CompileError as error:
             raise ProviderError(f"Piston cannot compile a trial program: {error}") from None
 
-    broken = Outcome("runtime_error", detail="the answer kept the package from giving a score")
-    return unless_answer_breaks(attempt, trusted_control) or broken
+    outcome = unless_answer_breaks(attempt, trusted_control)
+    if isinstance(outcome, NoVerdictError):
+        return Outcome("runtime_error", detail="the answer kept the package from giving a score")
+    return outcome
 
 
 def _test_ioi(piston: PistonSandbox, problem: IoiProblem, code: str, index: int) -> Outcome:
@@ -80,7 +84,7 @@ def _test_ioi(piston: PistonSandbox, problem: IoiProblem, code: str, index: int)
         right = expected if _is_batch(problem) else "1\n"
         if not _is_batch(problem):
             kept.pop("checker/checker.cpp", None)
-        trial = {path: _CONTROL_CPP, **kept, _CONFIG: batch, "control.txt": right, "correct_output.txt": right}
+        trial = {path: _ECHO_CPP, **kept, _CONFIG: batch, "echo.txt": right, "correct_output.txt": right}
         return _run_ioi(piston, problem, trial)
 
     return _judged(attempt, control)
@@ -114,33 +118,39 @@ def _run_ioi(piston: PistonSandbox, problem: IoiProblem, files: Mapping[str, str
 
 
 def _test_codeforces(piston: PistonSandbox, problem: CodeforcesProblem, code: str, index: int) -> Outcome:
-    fields, limits, case = problem.fields, problem.limits, problem.cases[index]
-    checker = {"checker.py": fields.generated_checker} if fields.generated_checker else {}
+    """The package would run the answer in its checker's folder, so it is first asked for the output alone."""
+    case, checker = problem.cases[index], problem.fields.generated_checker
 
     def test(language: str, source: str, mode: str, more: Mapping[str, str]) -> Outcome:
-        runtime, path = _CODEFORCES[language]
-        config = f"TIME_LIMIT={limits.cpu_seconds:g}\nMEMORY_LIMIT={limits.memory_mb:.0f}\nINPUT_MODE={mode}"
-        files = {path: source, **checker, "input.txt": case.input, "correct_output.txt": case.output, **more}
-        run = _run_stage(piston.execute(runtime, {**files, "grader_config": config}, limits.cpu_seconds + 10))
-        return _codeforces_outcome(run, bool(checker))
+        run = _run_codeforces(piston, language, source, {"input.txt": case.input, **more}, problem.limits, mode)
+        if run.get("signal") == "SIGKILL":
+            return Outcome("time_limit")
+        if run["code"] != 0:
+            return Outcome(_CODEFORCES_EXITS.get(run["code"], "runtime_error"), detail=last_line(run["stderr"]))
+        if len(run["stdout"]) > _OUTPUT_CHARACTERS + 4 * len(case.output):
+            return Outcome("output_limit")
+        if checker is None:
+            return Outcome.scored(problem.same_output(to_bytes(run["stdout"]), to_bytes(case.output)))
+        files = {"checker.py": checker, "input.txt": case.input, "correct_output.txt": case.output}
+        run = _run_codeforces(piston, "python", _ECHO_PYTHON, {**files, "echo.txt": run["stdout"]}, CHECKER_LIMITS)
+        if run["code"] != 0:
+            raise NoVerdictError(f"the row's checker fails: {run['stderr'].strip()[-200:]}")
+        return Outcome.scored(run["stdout"].strip() == "1")
 
     return _judged(
-        lambda: test(problem.language, code, fields.input_mode, {}),
-        lambda: test("python", _CONTROL_PYTHON, "stdio", {"control.txt": case.output}),
+        lambda: test(problem.language, code, problem.fields.input_mode, {}),
+        lambda: test("python", _ECHO_PYTHON, "stdio", {"echo.txt": case.output}),
     )
 
 
-def _codeforces_outcome(run: Mapping[str, Any], has_checker: bool) -> Outcome:
-    checked = last_line(run["stderr"]).endswith("correct (checker)")
-    if checked and not has_checker:
-        return Outcome.scored(0, "the answer wrote a checker of its own")
-    if run["code"] == 0:
-        return Outcome.scored(run["stdout"].strip() == "1")
-    if checked:
-        raise NoVerdictError(f"the row's checker fails: {run['stderr'].strip()[-200:]}")
-    if run.get("signal") == "SIGKILL":
-        return Outcome("time_limit")
-    return Outcome(_CODEFORCES_EXITS.get(run["code"], "runtime_error"), detail=last_line(run["stderr"]))
+def _run_codeforces(
+    piston: PistonSandbox, language: str, source: str, files: Mapping[str, str], limits: Limits, mode: str = "stdio"
+) -> dict[str, Any]:
+    runtime, path = _CODEFORCES[language]
+    config = f"TIME_LIMIT={limits.cpu_seconds:g}\nMEMORY_LIMIT={limits.memory_mb:.0f}\nINPUT_MODE={mode}"
+    return _run_stage(
+        piston.execute(runtime, {path: source, **files, "grader_config": config}, limits.cpu_seconds + 10)
+    )
 
 
 def _run_stage(reply: dict[str, Any]) -> dict[str, Any]:
