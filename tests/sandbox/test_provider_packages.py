@@ -85,12 +85,14 @@ def test_the_answer_is_what_runs_whatever_files_the_row_has(server, files):
     assert [judge(server, row, printing(text)).reward for text in (r"7\n", r"8\n")] == [1, 0]
 
 
+@pytest.mark.slow
 def test_an_output_that_crashes_the_checker_is_wrong(server):
     verdict = judge(server, ioi_row({**HEADER, "checker/checker.cpp": CHECKER}, [["1", "7"]]), printing("seven"))
     assert (verdict.reward, verdict.status) == (0, "incorrect")
     assert judge(server, codeforces_row(), fenced("print('no numbers')")).reward == 0
 
 
+@pytest.mark.slow
 def test_a_rows_broken_programs_are_errors(server):
     for checker in ("int main( {", "int main() { return 3; }"):
         row = ioi_row({**HEADER, "checker/checker.cpp": checker}, [["1", "7"]])
@@ -98,6 +100,7 @@ def test_a_rows_broken_programs_are_errors(server):
     assert judge(server, codeforces_row(generated_checker="import nothing"), rows.SPLIT).status == "error"
 
 
+@pytest.mark.slow
 def test_an_answer_cannot_pass_for_a_busy_server(server):
     row = codeforces_row(official_tests=ONE_TEST)
     assert judge(server, row, fenced(f"raise OSError(11, {BUSY!r})")).info["tests"] == ["runtime_error"]
@@ -131,6 +134,7 @@ def test_the_package_takes_an_output_from_a_file(server):
     assert judge(server, row, fenced("print(1, 1)")).status == "incorrect"
 
 
+@pytest.mark.slow
 def test_an_output_beyond_the_servers_limit_is_wrong_unless_the_right_one_is_too():
     with PistonStandIn(packages=["codeforces"], output_max_size=1024) as server:
         row = codeforces_row(generated_checker=None, official_tests=ONE_TEST)

@@ -46,6 +46,7 @@ def test_a_sleeping_answer_runs_out_of_time(verifier):
     assert (verdict.reward, verdict.status) == (0, "timeout")
 
 
+@pytest.mark.slow
 def test_the_processes_that_an_answer_leaves_are_killed(verifier):
     code = """\
 import os, time
@@ -77,12 +78,13 @@ def test_a_function_that_kills_the_runner_is_wrong(verifier):
     assert (verdict.reward, verdict.status) == (0, "incorrect")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "mischief",
     [
         "box = os.getcwd(); os.rename(box, box + '.old'); os.symlink(box + '.old', box)",
-        pytest.param("os.chmod('..', 0o500)", marks=pytest.mark.slow),
-        pytest.param("for _ in range(1500): os.mkdir('d'); os.chdir('d')", marks=pytest.mark.slow),
+        "os.chmod('..', 0o500)",
+        "for _ in range(1500): os.mkdir('d'); os.chdir('d')",
     ],
 )
 def test_an_answer_that_breaks_its_folder_is_wrong(verifier, mischief):
@@ -113,6 +115,7 @@ def test_a_program_that_starves_itself_runs_out_of_time():
             sandbox.close()
 
 
+@pytest.mark.slow
 def test_a_job_that_no_program_could_do_is_an_error(monkeypatch):
     monkeypatch.setattr(remote, "ATTEMPTS", 1)
     with PistonStandIn(max_file_size=10**5) as server:

@@ -22,6 +22,7 @@ def texts(router, *scripts, **headers):
     return reply.text[0], [item["text"] for item in reply.json()]
 
 
+@pytest.mark.slow
 def test_a_full_queue_is_waited_for_and_a_hang_up_ends_the_scripts_in_it(monkeypatch):
     monkeypatch.setattr(remote, "ATTEMPTS_WHEN_RATE_LIMITED", 1)
     flags = ("--max-num-sandboxes", "2", "--max-queue", "20")
