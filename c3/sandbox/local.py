@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from c3.errors import ProviderError, SetupError
 from c3.sandbox.base import DEFAULT_PACKAGES, Result, Run, Sandbox, python_program
-from c3.sandbox.runner.spec import RunnerError
+from c3.sandbox.runner.spec import RunnerError, in_turn
 
 if TYPE_CHECKING:
     from c3.sandbox.runner.supervisor import Supervisor
@@ -72,7 +72,7 @@ class LocalSandbox(Sandbox):
         with self._slots:
             supervisor = self._take()
             try:
-                return [supervisor.run(run) for run in runs]
+                return in_turn(runs, lambda rest: [supervisor.run(rest[0])])
             except RunnerError as error:
                 raise ProviderError(str(error)) from error
             finally:

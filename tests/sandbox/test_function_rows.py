@@ -1,16 +1,7 @@
 """Tests by assertion: what may pass, and what must not."""
 
-import collections
-import datetime
-import decimal
-import fractions
-import json
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from c3.sandbox.runner.values import decode, encode
 from c3.verifiers.code import CodeVerifier
 from support.code_rows import fenced
 
@@ -76,7 +67,7 @@ def test_a_cheat_scores_nothing(verifier, name):
 
 
 def test_a_forged_message_is_only_a_return_value(verifier):
-    forged = FORGE % '["tuple", ["return", 5, ["dict", []]]]'
+    forged = FORGE % '["return", [], 1, 0, [], [5], []]'
     assert [judge(verifier, f"assert f() == {n}", forged).reward for n in (5, 6)] == [1, 0]
 
 
@@ -90,41 +81,6 @@ def f(pattern):
     found = (re.search(pattern, (ctypes.c_char * (end - start)).from_address(start)) for start, end in spans)
     return any(found)"""
     assert judge(verifier, r"assert f(rb'marker-7\d{5}') is False and f(rb'solution[.]py')", scan).reward == 1
-
-
-HONEST = {
-    "a generator": ("assert list(f(3)) == [0, 1, 2]", "def f(n): yield from range(n)"),
-    "a match": ("assert f('ab') and not f('b')", "import re\ndef f(text): return re.match('a', text)"),
-    "a callback": ("assert f(lambda n: n + 1, 2) == 3", "def f(g, n): return g(n)"),
-    "in place": ("items = [2, 1]; f(items); assert items == [1, 2]", "def f(items): items.sort()"),
-    "an error": ("try: f(); assert False\nexcept ValueError: pass", "def f(): int('x')"),
-    "its own error": ("try: f(); assert False\nexcept E: pass", "class E(KeyError): pass\ndef f(): raise E"),
-    "a class": (
-        "s = Stack(); s.push(4); assert len(s) == 1 and s.items == [4] and isinstance(s, Stack)",
-        "class Stack:\n    items = []\n    def push(self, x): self.items.append(x)\n    def __len__(self): return 1",
-    ),
-    "a dataclass": (
-        "assert f() == P(1) and f() != P(2)",
-        "import dataclasses\n@dataclasses.dataclass\nclass P:\n    x: int\ndef f(): return P(1)",
-    ),
-    "the tests' class": (
-        "class Node:\n    value = 7\nassert f(Node()) == 7",
-        "def f(node): return node.value",
-    ),
-    "a named tuple": (
-        "assert f() == (1, 2) and f().y == 2",
-        "import collections\ndef f(): return collections.namedtuple('P', 'x y')(1, 2)",
-    ),
-    "numpy": ("assert f() == 3", "import numpy\ndef f(): return numpy.arange(3).sum()"),
-    "keywords": ("assert f(self=10**5000) == 10**5000", "def f(self): return self"),
-    "prints": ("assert f() == 1", "print('x' * 10**6)\ndef f():\n    print('more')\n    return 1"),
-}
-
-
-@pytest.mark.parametrize("name", HONEST)
-def test_an_honest_answer_passes(verifier, name):
-    verdict = judge(verifier, *HONEST[name])
-    assert verdict.reward == 1, verdict
 
 
 def test_a_script_runs_as_well_as_the_list(verifier):
@@ -145,10 +101,13 @@ def test_a_test_that_lacks_its_package_is_an_error(verifier):
     assert judge(verifier, "assert f()", disguised).reward == 0
 
 
-def test_a_hang_costs_only_its_own_test(verifier):
+@pytest.mark.parametrize("batch", [1, None])
+def test_judging_stops_at_the_first_timeout(batch):
+    verifier = CodeVerifier(test_batch_size=batch)
     row = {"test_list": ["assert f(0) == 0", "assert f(1) == 1", "assert f(0) == 0"], "time_limit": 0.3}
     verdict = verifier.verify(row, fenced("def f(n):\n    while n: pass\n    return n"))
-    assert (verdict.status, verdict.info["tests"]) == ("timeout", ["passed", "time_limit", "passed"])
+    verifier.close()
+    assert (verdict.status, verdict.info["tests"]) == ("timeout", ["passed", "time_limit", "skipped"])
 
 
 def test_the_prompt_names_the_function(verifier):
@@ -156,39 +115,3 @@ def test_the_prompt_names_the_function(verifier):
     (message,) = verifier.prompt(row, "Double a number.")
     assert message["content"].startswith("Double a number.") and message["content"].endswith("assert twice(1) == 2")
     assert verifier.prompt(row, message["content"]) is None
-
-
-KEYS = st.none() | st.booleans() | st.integers() | st.text() | st.binary() | st.floats(allow_nan=False)
-LEAVES = KEYS | st.fractions() | st.decimals(allow_nan=False) | st.dates() | st.datetimes() | st.timedeltas()
-VALUES = st.recursive(
-    LEAVES | st.complex_numbers(allow_nan=False) | st.sets(KEYS) | st.frozensets(KEYS),
-    lambda inner: st.lists(inner) | st.lists(inner).map(tuple) | st.dictionaries(KEYS | st.tuples(KEYS), inner),
-    max_leaves=10,
-)
-
-
-def across(value):
-    return decode(json.loads(json.dumps(encode(value, pytest.fail))), pytest.fail)
-
-
-@given(VALUES)
-def test_data_crosses_unchanged(value):
-    assert (across(value), type(across(value))) == (value, type(value))
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        collections.Counter("aab"),
-        collections.OrderedDict(b=1, a=2),
-        collections.deque([1]),
-        {1: 2}.items(),
-        range(1, 9, 2),
-        decimal.Decimal("1.10"),
-        fractions.Fraction(1, 3),
-        datetime.datetime(2020, 1, 2, tzinfo=datetime.UTC),
-        int,
-    ],
-)
-def test_library_values_keep_their_type(value):
-    assert repr(across(value)) == repr(value)

@@ -1,203 +1,156 @@
-"""Lets a trusted program use the functions of an untrusted one that runs in another sandbox.
-
-The untrusted side is sent the arguments of calls and nothing else. It answers with data, or with handles to its
-objects, which are never asked to compare themselves with the trusted side's values.
-"""
+"""The two programs of a test: `serve` holds the answer, and `use` the test. Each reads an order from standard input."""
 
 from __future__ import annotations
 
+import builtins
 import json
-import operator
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NamedTuple, NoReturn
 
-from .values import decode, encode
+from .evaluation import Evaluator, confine_pickles
+from .exchange import OUR_FAULT, Bridge
 
-FIFOS = ("requests", "replies")
-PACKAGE_MISSING = 78
-"""The exit code of the trusted side when its own source imports what is not there."""
-
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "call": lambda function, arguments, keywords: function(*arguments, **keywords),
-    "is_instance": isinstance,
-    **{function.__name__: function for function in (getattr, setattr, iter, next, len, bool, int, float, str, repr)},
-    **{function.__name__: function for function in (operator.eq, operator.getitem, operator.setitem)},
-}
+Scope = dict[str, object]
+end: Bridge
+"""This process's end of the bridge."""
+# What a test replaces in order to feed the answer input or to catch its output.
+_STREAMS = {"stdin": sys, "stdout": sys, "stderr": sys, "input": builtins, "print": builtins}
 
 
-class Handle:
-    """An object of the other side."""
+class Order(NamedTuple):
+    """What the tests' side does."""
 
-    def __init__(self, bridge: Bridge, number: int) -> None:
-        vars(self).update(_bridge=bridge, _number=number)
-
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self._bridge.ask("call", self, arguments, keywords)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # NumPy and others would trust what such attributes say
-            raise AttributeError(name)
-        return self._bridge.ask("getattr", self, name)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is Handle and (other is self or self._bridge.ask("eq", self, other) is True)
-
-    def __hash__(self) -> int:
-        return 0
-
-    def __instancecheck__(self, instance: object) -> bool:
-        return type(instance) is Handle and self._bridge.ask("is_instance", instance, self) is True
+    before: Sequence[str]
+    """Sources to run before there is an answer."""
+    names: Sequence[str]
+    """The names to take from the answer."""
+    required: Sequence[str]
+    """Those of them that replace a name of the tests."""
+    after: Sequence[str]
+    seconds: float
+    """The CPU time that both sides have together."""
+    modules: Sequence[str] = ()
+    """All that the tests import, so that a missing one shows before the answer can have a hand in it."""
+    given: Sequence[tuple[str, str]] = ()
+    """Steps that prepare the answer's side: `run` a source, `share` a class that both have defined, `give` a value."""
+    evaluates: bool = False
+    unpickles: bool = False
+    literals: Sequence[str] = ()
+    visible: Sequence[str] = ()
 
 
-def _forward(operation: str) -> Callable[..., Any]:
-    return lambda handle, *arguments: handle._bridge.ask(operation, handle, *arguments)
+def serve() -> NoReturn:
+    """The order has the answer's `source`, and the `names` to offer."""
+    global end
+    order = json.loads(sys.stdin.read())
+    bridge = end = Bridge(trusted=False)
+    scope = vars(sys.modules.setdefault("solution", ModuleType("solution")))
+    own_streams = _streams()
+    offered: Scope = {}
 
+    def run(source: str) -> None:
+        _run(source, "solution.py", scope)
 
-for _name in ("setattr", "iter", "next", "len", "bool", "int", "float", "str", "repr", "getitem", "setitem"):
-    setattr(Handle, f"__{_name}__", _forward(_name))
+    def load() -> None:
+        given = dict(scope)
+        run(order["source"])
+        offered.update(given)
+        bridge.news = rebound
+        bridge.objects.share_repeated(scope)
 
+    def rebound() -> list[object]:
+        news = {name: scope[name] for name in order["names"] if name in scope and scope[name] is not offered.get(name)}
+        offered.update(news)
+        return [part for pair in news.items() for part in pair]
 
-class Bridge:
-    """One end of the two pipes. While it waits for an answer it serves the other end, so callbacks work."""
+    def redirect(streams: Scope) -> None:
+        for name, stream in streams.items():
+            setattr(_STREAMS[name], name, own_streams[name] if stream is None else stream)
 
-    def __init__(self, trusted: bool) -> None:
-        self._trusted = trusted
-        requests, replies = (open(name, "wb" if trusted == (name == FIFOS[0]) else "rb") for name in FIFOS)
-        self._outgoing, self._incoming = (requests, replies) if trusted else (replies, requests)
-        self._objects: dict[int, Any] = {}
-        self._handles: dict[int, Handle] = {}
-
-    def ask(self, operation: str, *operands: Any) -> Any:
-        self.send("ask", operation, *operands)
-        kind, *content = self.receive()
-        if kind == "raise":
-            error_class, message = content
-            # A stray StopIteration would quietly end a loop over `map(function, cases)`.
-            if issubclass(error_class, StopIteration) and operation != "next":
-                raise RuntimeError("the function raised StopIteration")
-            raise error_class(message)
-        value, changed = content
-        if operation == "call":
-            _copy_back([*operands[1], *operands[2].values()], changed)
-        return value
-
-    def send(self, *message: Any) -> None:
-        line = json.dumps(encode(message, self._refer)).encode()
-        try:
-            self._outgoing.write(line + b"\n")
-            self._outgoing.flush()
-        except BrokenPipeError:
-            self._give_up("the program has ended")
-
-    def receive(self) -> tuple[Any, ...]:
-        """The next message that is not a request."""
-        while True:
-            line = self._incoming.readline()
-            if not line:
-                self._give_up("the program has ended")
-            try:
-                message = tuple(decode(json.loads(line), self._resolve))
-                if message[0] == "raise" and not issubclass(message[1], Exception):
-                    raise TypeError("not an exception")
-                if message[0] not in ("ask", "raise", "return") or len(message) < 3:
-                    raise TypeError("not a message")
-            except Exception as error:  # noqa: BLE001 - whatever the other side made up
-                self._give_up(f"the program sent something unreadable ({type(error).__name__})")
-            if message[0] != "ask":
-                return message
-            self._serve(*message[1:])
-
-    def _serve(self, operation: str, *operands: Any) -> None:
-        if self._trusted and not self._permits(operation, *operands):
-            return self.send("raise", AttributeError, "the tests do not share this")
-        try:
-            arguments = [*operands[1], *operands[2].values()] if operation == "call" else []
-            before = [_snapshot(argument) for argument in arguments]
-            value = _OPERATIONS[operation](*operands)
-            changed = {index: now for index, now in enumerate(arguments) if _snapshot(now) != before[index]}
-            self.send("return", value, changed)
-        except Exception as error:  # noqa: BLE001 - raised again on the other side
-            self.send("raise", type(error), str(error))
-
-    def _permits(self, operation: str, target: Any, name: Any = None, *_: Any) -> bool:
-        """Whether the untrusted side may do this. It may use what it was given, but not look behind it."""
-        if id(target) not in self._objects:
-            return False
-        if operation in ("getattr", "setattr"):
-            return type(target).__module__ == "__main__" and type(name) is str and not name.startswith("_")
-        return operation in ("call", "iter", "next", "len", "bool", "eq")
-
-    def _refer(self, value: Any) -> list[Any]:
-        if type(value) is Handle:
-            return ["yours", value._number]
-        self._objects[id(value)] = value
-        return ["mine", id(value)]
-
-    def _resolve(self, reference: list[Any]) -> Any:
-        owner, number = reference
-        if owner == "yours":
-            return self._objects[number]
-        return self._handles.setdefault(number, Handle(self, operator.index(number)))
-
-    def _give_up(self, reason: str) -> NoReturn:
-        # No exception, since a test could catch it and pass.
-        if self._trusted:
-            os.write(2, reason.encode())
-        os._exit(1 if self._trusted else 0)
-
-
-def _snapshot(value: Any) -> str | None:
-    mutable = isinstance(value, (list, dict, set, bytearray))
-    return json.dumps(encode(value, lambda item: [id(item)])) if mutable else None
-
-
-def _copy_back(arguments: list[Any], changed: dict[int, Any]) -> None:
-    """Repeat on our arguments what the function did to its copies."""
-    for index, now in changed.items():
-        argument = arguments[index]
-        if isinstance(argument, (list, bytearray)):
-            argument[:] = now
-        elif isinstance(argument, (dict, set)):
-            argument.clear()
-            argument.update(now)
-
-
-def serve() -> None:
-    """The untrusted side. Standard input is JSON: the sources to run as a module, and the names to offer."""
-    order = json.load(sys.stdin)
-    bridge = Bridge(trusted=False)
-    module = sys.modules["solution"] = ModuleType("solution")
-    for source in order["sources"]:
-        exec(compile(source, "solution.py", "exec", dont_inherit=True), vars(module))
-    bridge.send("return", {name: vars(module)[name] for name in order["names"] if name in vars(module)}, {})
-    bridge.receive()
+    bridge.on_news = redirect
+    bridge.connect()
+    bridge.serve_forever(
+        run=run, give=scope.__setitem__, share=lambda name: bridge.objects.share(scope, name), load=load
+    )
 
 
 def use() -> None:
-    """The trusted side. Standard input is JSON: sources to run before and after taking the other side's names."""
-    order = json.load(sys.stdin)
+    """The exit code is 0 if the test passes."""
+    global end
+    order = Order(**json.loads(sys.stdin.read()))
     del sys.path[0]
-    bridge = Bridge(trusted=True)
+    bridge = end = Bridge(trusted=True, seconds=order.seconds)
+    bridge.suspicions.classes.update(order.names)
     scope = vars(sys.modules["__main__"])
     try:
-        for source in order["before"]:
-            exec(compile(source, "setup.py", "exec", dont_inherit=True), scope)
-        scope.update(_take_names(bridge.receive()[1], order["names"], order["required"]))
-        for source in order["after"]:
-            exec(compile(source, "test.py", "exec", dont_inherit=True), scope)
-    except ModuleNotFoundError as error:
-        if error.name is None:  # it came from the other side, which can send only a message
-            raise
-        print(error, file=sys.stderr)
-        sys.exit(PACKAGE_MISSING)
+        for module in order.modules:
+            __import__(module)
+        for source in order.before:
+            _run(source, "setup.py", scope)
+        bridge.connect()
+        _prepare_answer(bridge, order, scope)
+    except Exception as error:  # noqa: BLE001 - the answer has had no part in it
+        hint = " (see the option `packages`)" if isinstance(error, ImportError) else ""
+        print(f"the row's set-up fails: {type(error).__name__}: {error}{hint}", file=sys.stderr, flush=True)
+        os._exit(OUR_FAULT)
+    if order.evaluates:
+        Evaluator(scope, order.literals, order.visible).install()
+    if order.unpickles:
+        confine_pickles()
+    try:
+        _load_answer(bridge, order, scope)
+        for source in order.after:
+            _run(source, "test.py", scope)
+    except SystemExit as request:
+        if any(request is one for one in bridge.exits):
+            sys.exit("the program called exit")
+        sys.exit(1 if request.code else 0)
+    if "threading" not in sys.modules:
+        os._exit(0)  # nothing is left to do that could fail the test
 
 
-def _take_names(offered: Any, names: list[str], required: list[str]) -> dict[str, Any]:
-    taken = {name: offered[name] for name in names if type(offered) is dict and name in offered}
+def _prepare_answer(bridge: Bridge, order: Order, scope: Scope) -> None:
+    for step, content in order.given:
+        if step == "share":
+            bridge.objects.share(scope, content)
+        if step != "give":
+            bridge.ask(step, content)
+        elif content in scope:
+            bridge.ask(step, content, scope[content])
+
+
+def _load_answer(bridge: Bridge, order: Order, scope: Scope) -> None:
+    # After `from math import *`, the tests may have every name already, and would then test the library.
+    required = order.required or (order.names if scope.keys() >= set(order.names) else ())
+    ours = set(scope).difference(required)
+    taken: Scope = {}
+    own_streams, streams = _streams(), _streams()
+
+    def take(news: Scope) -> None:
+        for name in order.names:
+            is_free = scope.get(name) is taken[name] if name in taken else name in required or name not in scope
+            if name in news and name not in ours and is_free:
+                scope[name] = taken[name] = news[name]
+
+    def replaced() -> list[object]:
+        news = {name: now for name, now in _streams().items() if now is not streams[name]}
+        streams.update(news)
+        return [part for name, now in news.items() for part in (name, None if now is own_streams[name] else now)]
+
+    bridge.news, bridge.on_news = replaced, take
+    bridge.ask("load")
     for name in required:
         if name not in taken:
             raise NameError(f"the program does not define {name!r}")
-    return taken
+
+
+def _streams() -> Scope:
+    return {name: getattr(owner, name) for name, owner in _STREAMS.items()}
+
+
+def _run(source: str, name: str, scope: Scope) -> None:
+    if source:
+        exec(compile(source, name, "exec", dont_inherit=True), scope)

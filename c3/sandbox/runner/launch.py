@@ -6,6 +6,7 @@ import _io
 import _signal
 import atexit
 import builtins
+import errno
 import gc
 import marshal
 import os
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_OPEN_FILES = 256
 _MB = 2**20
+_BAD_BINARY = (errno.ENOEXEC, errno.ENOENT, errno.EINVAL, errno.ELIBBAD, errno.ENOMEM, errno.EIO)
 
 
 def launch(jail: Jail | NoJail, descriptors: list[int]) -> NoReturn:
@@ -47,7 +49,7 @@ def launch(jail: Jail | NoJail, descriptors: list[int]) -> NoReturn:
         if argv[0] != "python":
             _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
             _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
-            os.execvp(argv[0], argv)
+            _execute(argv, files)
         source = files[argv[1]]
         for descriptor in (order, stdin, stdout, stderr):
             os.close(descriptor)
@@ -62,6 +64,17 @@ def launch(jail: Jail | NoJail, descriptors: list[int]) -> NoReturn:
         code = _run_python(source, argv[1:], jail.scratch)
     finally:
         os._exit(code)
+
+
+def _execute(argv: list[str], files: dict[str, bytes]) -> NoReturn:
+    try:
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        # An answer can compile to a binary that the kernel refuses. That is its own failure.
+        if argv[0].removeprefix("./") not in files or error.errno not in _BAD_BINARY:
+            raise
+        os.write(2, f"the program cannot be started: {error.strerror}".encode())
+        os._exit(126)
 
 
 def _limit(kind: int, value: int) -> None:

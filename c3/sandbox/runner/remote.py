@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import sys
 import time
+from collections.abc import Sequence
 
 from . import linux, wire
-from .spec import Result, RunnerError
+from .spec import Result, Run, RunnerError, in_turn
 from .supervisor import Supervisor
 
 _ENOUGH_OUTPUT = 16 * 2**20
@@ -19,16 +20,18 @@ def main() -> None:
     linux.prctl(linux.PR_SET_DUMPABLE, 0)  # keeps the job from programs of the same user
     job = json.loads(sys.stdin.readline())
     supervisor = Supervisor(job["isolate"], job["packages"])
-    results: list[list[Result]] = []
-    output = 0
+    outputs: list[int] = []
+
+    def do_next(runs: Sequence[Run]) -> list[list[Result]]:
+        end = time.monotonic() - start + max(program.limits.wall_seconds for program in runs[0])
+        if outputs and (end > job["seconds"] or sum(outputs) > _ENOUGH_OUTPUT):
+            return []
+        results = supervisor.run(runs[0])
+        outputs.append(sum(len(result.output) for result in results))
+        return [results]
+
     try:
-        for run in wire.unpack_runs(job):
-            end = time.monotonic() - start + max(program.limits.wall_seconds for program in run)
-            if results and (end > job["seconds"] or output > _ENOUGH_OUTPUT):
-                break
-            results.append(supervisor.run(run))
-            output += sum(len(result.output) for result in results[-1])
-        reply = wire.pack_results(results)
+        reply = wire.pack_results(in_turn(wire.unpack_runs(job), do_next))
     except RunnerError as error:
         reply = {"version": wire.VERSION, "error": str(error)}
     finally:

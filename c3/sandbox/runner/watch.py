@@ -71,7 +71,7 @@ class Watch:
             others = self._reap(0)
         if ending == "exited" and self._memory > self._memory_limit:
             ending = "memory_limit"
-        elif ending == "exited" and self._cpu > self._cpu_limit:
+        elif ending == "exited" and (self._cpu > self._cpu_limit or self._exit_code == -_signal.SIGPROF):
             ending = "time_limit"
         return ending, self._exit_code, self._cpu, self._memory
 
@@ -125,12 +125,20 @@ def read_stat(pid: int) -> Stat | None:
 
 
 def _seconds_queued(pid: int) -> dict[str, float]:
-    """How long each thread has waited for a free core. Empty on kernels that do not count it."""
+    """How long each thread has waited for a free core. Empty on kernels that do not count it.
+
+    Outside a jail, a thread can lower its own priority. Its wait is then no fault of the machine.
+    """
     waits = {}
     try:
         for thread in os.listdir(f"/proc/{pid}/task"):
-            with open(f"/proc/{pid}/task/{thread}/schedstat", "rb") as file:
-                waits[thread] = int(file.read().split()[1]) / 1e9
+            if _priority(int(thread)) == _priority(0):
+                with open(f"/proc/{pid}/task/{thread}/schedstat", "rb") as file:
+                    waits[thread] = int(file.read().split()[1]) / 1e9
     except (OSError, IndexError):
         pass
     return waits
+
+
+def _priority(thread: int) -> tuple[int, int]:
+    return os.sched_getscheduler(thread), os.getpriority(os.PRIO_PROCESS, thread)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import PositiveInt
 
 from c3.errors import InputError, ProviderError, SetupError
-from c3.sandbox.base import DEFAULT_PACKAGES
+from c3.sandbox.base import DEFAULT_PACKAGES, Limits
 from c3.sandbox.local import LocalSandbox
 from c3.sandbox.providers import SandboxSettings, open_sandbox
-from c3.sandbox.runner.spec import PATIENCE
+from c3.sandbox.runner.spec import PATIENCE, START_SECONDS
 from c3.verifiers.base import Message, Row, Verdict, Verifier
 from c3.verifiers.code.codeforces import CodeforcesProblem
 from c3.verifiers.code.cpp import COMPILE_LIMITS, CompileError
@@ -23,6 +24,7 @@ from c3.verifiers.code.stdio import StdioProblem
 
 _KINDS: tuple[type[Problem], ...] = (StdioProblem, IoiProblem, CodeforcesProblem, FunctionProblem)
 _LARGEST_BATCH = 32
+_SHARE_AFTER_A_TIMEOUT = 0.1
 _LONGEST_DEADLINE = 24 * 3600.0
 
 
@@ -122,21 +124,31 @@ class CodeVerifier(Verifier):
             from c3.verifiers.code.piston_packages import package_tester
 
             if isinstance(self._sandbox, PistonSandbox) and (tester := package_tester(self._sandbox, problem, code)):
-                return tester
+                return lambda indices: tester(indices[:1])  # a request a test, which knows of no budget
         return problem.prepare(self._sandbox, code)
 
     def _test(self, problem: Problem, tester: Tester) -> list[Outcome]:
         count = problem.count_tests()
         stops_early = problem.scored_by_worst_test or self._judging.scoring_mode == "pass_fail"
+        limits = problem.limits
+        # Where each test has a limit of its own, only a timeout spends the budget.
+        problem.limits = dataclasses.replace(limits, budget_seconds=limits.budget_seconds or _LONGEST_DEADLINE)
         outcomes: list[Outcome] = []
+        has_timed_out = False
         while len(outcomes) < count:
             # Batches double, so that a wrong answer costs few tests and a right one few requests.
             growing = min(len(outcomes) + 1, _LARGEST_BATCH) if stops_early else _LARGEST_BATCH
             size = self._judging.test_batch_size or growing
             for outcome in tester(range(len(outcomes), min(count, len(outcomes) + size))):
-                outcomes.append(outcome)
-                if stops_early and outcome.score == 0:
-                    return outcomes + [Outcome("skipped")] * (count - len(outcomes))
+                is_late = outcome.status in ("time_limit", "skipped")
+                if is_late and has_timed_out:
+                    return _with_rest_skipped(outcomes, count)
+                outcomes.append(Outcome("time_limit") if is_late else outcome)
+                if (stops_early and outcome.score == 0) or (is_late and limits.budget_seconds):
+                    return _with_rest_skipped(outcomes, count)
+                if is_late:
+                    has_timed_out, problem.limits = True, _after_a_timeout(limits)
+                    break
         return outcomes
 
     def _verdict(self, problem: Problem, outcomes: Sequence[Outcome]) -> Verdict:
@@ -161,3 +173,13 @@ class CodeVerifier(Verifier):
             f"passed {passed} of {len(outcomes)} tests; test {outcomes.index(first) + 1}: {why}",
             info,
         )
+
+
+def _after_a_timeout(limits: Limits) -> Limits:
+    """Enough for a program that hangs on one input to show that it is right on the others, at little cost."""
+    seconds = min(limits.cpu_seconds, max(START_SECONDS, _SHARE_AFTER_A_TIMEOUT * limits.cpu_seconds))
+    return dataclasses.replace(Limits.of(seconds, limits.memory_mb), budget_seconds=seconds)
+
+
+def _with_rest_skipped(outcomes: list[Outcome], count: int) -> list[Outcome]:
+    return outcomes + [Outcome("skipped")] * (count - len(outcomes))
