@@ -18,7 +18,8 @@ _QUOTED = re.compile(
 )
 _WORD_BEFORE = re.compile(r"(?<=[^\W\d] )|(?<=[,:] )|(?<=\()")
 _WORDS_AFTER = re.compile(r" [^\W\dA-Z]|[.,;:!?)](?!\w)|\Z")
-_LEADS_INTO = re.compile(r"(?i)\b(?:the|tag|token|is|with|at|to|by|of|and|or|after|before|until|writes?) \Z")
+_LEADS_INTO = re.compile(r"(?i)\b(?:the|tag:?|token:?|is|with|at|to|by|of|and|or|after|before|until|writes?) \Z")
+_IN_COMMENT = re.compile(r"(?<!\S)(?:#|//) (?:[^\n]* )?\Z")
 _CALLED_A_TAG = re.compile(r"(?i) (?:tag|token|marker)s?\b")
 
 
@@ -44,9 +45,15 @@ class Tag(NamedTuple):
 
     @property
     def is_mention(self) -> bool:
+        if self.is_code or self.is_in_sentence:
+            return True
+        stands_apart = not self.match.string[self.match.end() : self.match.end() + 1].isalnum()
+        return stands_apart and (self.follows(_LEADS_INTO) or self.follows(_IN_COMMENT, 120))
+
+    def follows(self, ending: re.Pattern[str], reach: int = 8) -> bool:
+        """Whether the pattern, which ends in `\\Z`, matches within `reach` characters before the tag."""
         start = self.match.start()
-        is_led_into = _LEADS_INTO.search(self.match.string, max(start - 8, 0), start)
-        return self.is_code or self.is_called_a_tag or self.is_in_sentence or bool(is_led_into)
+        return bool(ending.search(self.match.string, max(start - reach, 0), start))
 
 
 def find_tags(pattern: re.Pattern[str], text: str, start: int = 0) -> Iterator[Tag]:

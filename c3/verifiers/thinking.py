@@ -22,18 +22,19 @@ class Parts:
 
 class _Convention:
     def __init__(self, opening: str, closing: str, ending: str = "") -> None:
-        opens = rf"\s*+(?:{opening})(?!{_DESCRIBED})"
+        opens = rf"[\s\ufeff]*+(?:{opening})(?!{_DESCRIBED})"
         self.opening, self.closing = re.compile(opens), re.compile(closing)
-        self.opens_line = re.compile(rf"\n(?:{opening})")
+        self.bare_opening = re.compile(opening)
         closings = rf"(?:{closing})(?:\s*+(?:{closing}))*+"
         # A block that opens as soon as the last one closes only goes on with the thinking.
         self.tags = re.compile(rf"(?P<seam>{closings}{opens})|(?P<closing>{closings})|{opening}")
         self.ending = re.compile(ending) if ending else None
 
 
-_DESCRIBED = r" (?:is (?:\w++ ){1,3}(?:tag|token)|tags?|opens|marks)\b| and [<\[]/"  # "<think> is the tag that..."
+# As in "<think> is the tag that..." or "<think> opens a block".
+_DESCRIBED = r" (?:is (?:\w++ ){1,3}(?:tag|token)|tags? (?:is|are)|(?:tag )?(?:opens|marks) (?:a|the))\b| and [<\[]/"
 _HEADER = r"[ \w=.]{0,80}+(?:<\|constrain\|>\w{0,20})?"
-_NO_ASSIGNMENT = r"(?!\w*+ ?=)"
+_NO_NAME = r"(?!\w*+(?:[(\[]|(?:[:,] \w++)*+ ?=))"  # A program may start with a name such as finalSum.
 _CONVENTIONS = (
     _Convention("<think>", "</think>"),
     _Convention(r"\[THINK\]", r"\[/THINK\]"),  # Magistral
@@ -41,8 +42,8 @@ _CONVENTIONS = (
     # gpt-oss. Decoded without its special tokens, it reads "analysis...assistantfinal...".
     _Convention(
         rf"(?:<\|start\|>assistant)?(?:to=[\w.]{{1,80}})?<\|channel\|>(?!final)(?:{_HEADER}<\|message\|>)?"
-        rf"|\A(?:analysis|commentary)(?=[^\W_]{_NO_ASSIGNMENT}|[\"“$\\]|(?s:.*)assistantfinal)",
-        rf"<\|channel\|>final{_HEADER}(?:<\|message\|>|\Z)|assistantfinal|\Afinal(?=[A-Z\d\\`{{*#\"]){_NO_ASSIGNMENT}",
+        rf"|\A(?:analysis|commentary)(?=[^\W_]{_NO_NAME}|[\"“$\\]|(?s:.*)assistantfinal)",
+        rf"<\|channel\|>final{_HEADER}(?:<\|message\|>|\Z)|assistantfinal|\Afinal(?=[A-Z\d\\`{{*#\"]){_NO_NAME}",
         r"<\|(?:return|end|call)\|>",
     ),
 )
@@ -53,10 +54,12 @@ _TAGS = frozenset({"<think>", "</think>", "[THINK]", "[/THINK]", "<answer>", "</
 _ANSWER_TAG = re.compile("<(/?)answer>")
 _END_OF_PARENT = re.compile(r"\s*+</\w")  # The tag is an element of some XML.
 _SENTENCE_GOES_ON = re.compile(" [a-z]")
-_ENDS_PARAGRAPH = re.compile(r"[^\w\s:,]\s*\n\Z")
+_ENDS_SENTENCE = re.compile(r"[^\w\s:,]\s*\n\Z|(?<=[^\d.][^\s.])(?<!\n\d)(?<!\.\w)[.!?。] ?\Z")
+_ENDS_LINE = re.compile(r"\w\s*\n\Z")
 _GAP = re.compile(r"\s*\n| (?! )|")  # Deeper indentation may belong to code.
 _NAMES_THE_TAG = re.compile(r"(?i)(?<!assistant)(?<!answer)(?<!response)(?<!\ba)(?<=[^\W\d]):? \Z")
-_PROMPT_END, _LONGEST_GAP = 200, 8
+_STARTS_TURN = re.compile(r"(?i)(?:\A|[\n>\]]|assistant:?) ?\Z")
+_PROMPT_END = 200
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 
 
@@ -133,28 +136,29 @@ def message_text(message: Mapping[str, object], *, is_cut_off: bool = False, is_
 def _split(response: str, prompt: str) -> Parts:
     parts = _first_block(response, prompt)
     for convention in _CONVENTIONS:
-        if not convention.ending and convention.opens_line.search(parts.answer):
+        if not convention.ending and convention.bare_opening.search(parts.answer):
             parts = _without_later_blocks(response, parts, convention)
     return parts
 
 
 def _without_later_blocks(response: str, parts: Parts, convention: _Convention) -> Parts:
-    """A model may think after a greeting, or think again. Such a block starts a line, and no sentence leads into it."""
+    """A model may think after a greeting, or think again. No sentence leads into such a block."""
     text, thinking, answer = parts.answer, [parts.thinking], []
-    position, is_open = 0, False
+    position, opening = 0, None
     for tag in find_tags(convention.tags, text):
         start, end = tag.match.span()
         if tag.is_mention or tag.match["seam"]:
             continue
-        if is_open and tag.match["closing"]:
-            thinking.append(text[position:start].strip())
-            position, is_open = _past_gap(text, end), False
-        elif not (is_open or tag.match["closing"] or _SENTENCE_GOES_ON.match(text, end)):
-            if _ENDS_PARAGRAPH.search(text, max(start - _LONGEST_GAP, 0), start):
-                answer.append(text[position:start])
-                position, is_open = end, True
-    if is_open:
-        return Parts("\n\n".join([*thinking, text[position:].strip()]).strip(), "", cut_off=True, head=response)
+        if opening and tag.match["closing"]:
+            answer.append(text[position : opening.match.start()])
+            thinking.append(text[opening.match.end() : start].strip())
+            position, opening = _past_gap(text, end), None
+        elif not (opening or tag.match["closing"] or _SENTENCE_GOES_ON.match(text, end)):
+            opening = tag if tag.follows(_ENDS_SENTENCE) or tag.follows(_ENDS_LINE) else None
+    # After a line with no full stop, only its closing tag shows that a block was meant.
+    if opening and opening.follows(_ENDS_SENTENCE):
+        thinking.append(text[opening.match.end() :].strip())
+        return Parts("\n\n".join(thinking).strip(), "", cut_off=True, head=response)
     return Parts("\n\n".join(thinking).strip(), "".join([*answer, text[position:]]), head=parts.head)
 
 
@@ -204,7 +208,7 @@ def _closing_tags(text: str, start: int, convention: _Convention) -> Iterator[tu
 def _is_surely_literal(tag: Tag) -> bool:
     """It is called a tag, a program holds it, or a quotation ends with it. Otherwise a stray mark may be at fault."""
     if not tag.quotation:
-        return tag.is_called_a_tag or (tag.is_fenced and tag.is_in_sentence)
+        return tag.is_in_sentence and (tag.is_called_a_tag or tag.is_fenced)
     after = tag.match.string[tag.match.end() : tag.match.end() + 2]
     return tag.is_fenced or (after[0] == tag.quotation[-1] and after[1:] in " \n.,;:!?)]")
 
@@ -230,8 +234,13 @@ def _last_tag(prompt: str) -> tuple[_Convention, bool] | None:
     if not end.endswith((">", "]", "thought")):
         return None
     for convention in _CONVENTIONS:
-        for tag in convention.tags.finditer(end):
-            is_named = prompt.endswith(tag[0]) and _NAMES_THE_TAG.search(end, 0, tag.start())
-            if tag.end() == len(end) and not is_named:
-                return convention, not tag["closing"]
+        *earlier, tag = [None, *convention.tags.finditer(end)]
+        if tag is None or tag.end() < len(end):
+            continue
+        # A question may end with a tag too, as in "Reason inside <think></think>".
+        if tag["closing"]:
+            first = earlier[-1] if earlier[-1] and not earlier[-1]["closing"] else tag
+            return (convention, False) if _STARTS_TURN.search(end, 0, first.start()) else None
+        if not (prompt.endswith(tag[0]) and _NAMES_THE_TAG.search(end, 0, tag.start())):
+            return convention, True
     return None

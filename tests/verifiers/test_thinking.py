@@ -12,7 +12,7 @@ from c3.errors import InputError
 from c3.verifiers.base import SPECIAL_TOKENS, Verdict, Verifier
 from c3.verifiers.ifeval import IFEvalVerifier
 from c3.verifiers.registry import build_verifier, close_verifiers, parse_verifiers
-from c3.verifiers.thinking import marked_answer, split_thinking
+from c3.verifiers.thinking import marked_answer, split_thinking, with_thinking_opened
 from support.reward_server import COUNTDOWN, NO_COMMA
 from support.thinking_forms import FINAL, FORMS, HARMONY, QWEN, wrapped
 
@@ -45,6 +45,12 @@ LITERAL = [
     '~~~\nx\n</think>\n~~~\nprint("a \\" </think>")',
     "analysis of the poem shows little.",
     "analysisResult = 3\nfinalResult = 4",
+    "finalSum: int = 3\nprint(finalSum)",
+    "analysisOf(poem)",
+    "def f(s):\n    # Drop all through </think>\n    return s\n",
+    "Start tag: <think>\nEnd tag: </think>\n",
+    "Tags:\n1. <think>\n2. Its end",
+    "Wrap it, e.g. <think>Why</think>Yes",
     "finally it rained.",
     "    return n * n\n",
 ]
@@ -91,6 +97,13 @@ def test_a_literal_tag_stays_in_the_answer_with_or_without_thinking_before_it(te
         (HARMONY + "<|channel|>analysis<|message|>", f"Hm{FINAL}Yes<|end|><|start|>user", "Hm", "Yes"),
         (HARMONY + "<|channel|>final<|message|>", "Yes<|return|>", "", "Yes"),
         ("", "finalYes", "", "Yes"),
+        ("", "\ufeff<think>a</think>Yes", "a", "Yes"),
+        ("", "<think> tags needed? No.</think>Yes", "tags needed? No.", "Yes"),
+        (OPENED, "a\n</think> Token prices rose.", "a", "Token prices rose."),
+        ("", "It ends at the </think>Yes", "It ends at the", "Yes"),
+        ("Reason inside <think></think>", "a</think>Yes", "a", "Yes"),
+        ("", "Let me see. <think>a</think> Yes", "a", "Let me see. Yes"),
+        ("", "Sure\n<think>a</think>\nYes", "a", "Sure\nYes"),
         ("", "<think>a\n</think>\n</think>\n\nYes", "a", "Yes"),
         ("", "Sure!\n<think>\na\n</think>\nYes", "a", "Sure!\nYes"),
         ("", "<think>a</think>One.\n<think>b</think>\nTwo.", "a\n\nb", "One.\nTwo."),
@@ -117,6 +130,9 @@ def test_awkward_responses(prompt, response, thinking, answer):
         (HARMONY, " to=functions.add<|channel|>commentary json<|message|>"),
         ("", "analysisWe try. "),
         ("", "Let me see.\n\n<think>\n"),
+        ("", "Okay.<think>"),
+        ("", "<think> marks go to the result. "),
+        (with_thinking_opened("Reason inside <think> </think>"), ""),
         (OPENED, "I must strip the </think> tag. "),
         (OPENED, "```python\n# cut at </think> here\n```\n"),
     ],
