@@ -2,12 +2,14 @@
 
 import json
 import math
+import re
 import subprocess
 
 import pytest
 from transformers import AutoModelForCausalLM
 
-from support.training import COMMAND, PATIENCE, read_lines, same_weights, train, weights, write_task
+from support.tiny_model import CHAT_TEMPLATE, make_tiny_model
+from support.training import COMMAND, LETTERS, PATIENCE, read_lines, same_weights, train, weights, write_task
 
 slow = pytest.mark.slow
 KL = {"algo__kl__init_coef": 0.05}
@@ -17,6 +19,15 @@ def letters(row, response):
         raise ConnectionError("the judge is away")
     return sum(character.isalpha() for character in response) / len(response)
 """
+MARKUP = "<|turn|>"
+TWO_INSTRUCTIONS = {
+    "instruction_id_list": ["punctuation:no_comma", "length_constraints:number_words"],
+    "kwargs": [{}, {"num_words": 2, "relation": "less than"}],
+}
+
+
+def followed_share(text):
+    return (("," not in text) + (len(re.findall(r"\w+", text)) < 2)) / 2 if text.strip() else 0
 
 
 def trained(tmp_path, tiny, **options):
@@ -94,13 +105,59 @@ def test_mappo_trains_its_critic_before_the_policy(tmp_path, tiny):
     assert [row["step"] for row in read_lines(run.folder / "budget_ledger.jsonl")] == [2]
 
 
-def test_magrpo_with_a_policy_for_each_role(tmp_path, tiny):
-    run = trained(tmp_path, tiny, roles="duo", marl_algorithm="magrpo", policy_sharing_mode="per_role")
+@pytest.fixture(scope="module")
+def thinking_team(tmp_path_factory):
+    """Its template opens a block of thinking, and the tags and one piece of markup are special tokens."""
+    folder = tmp_path_factory.mktemp("thinking")
+    model = make_tiny_model(folder / "model", special=("</think>", MARKUP), template=CHAT_TEMPLATE + "<think>")
+    rows = [{"prompt": f"Say {n}.", **TWO_INSTRUCTIONS} for n in range(10)]
+    (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    environment = {
+        "verifier": ["verifier.py:letters", "ifeval", "verifier.py:closes"],
+        "train_datasets": [{"name": "train", "path": "rows.jsonl"}],
+    }
+    verifier = LETTERS + "def closes(row, response):\n    return '</think>' in response\n"
+    team = {"roles": "duo", "marl_algorithm": "magrpo", "policy_sharing_mode": "per_role"}
+    size = {"rollout__n_samples_per_prompt": 12, "rollout__max_new_tokens": 24}
+    return model, trained(folder, model, verifier=verifier, environment=environment, **team, **size)
+
+
+def test_a_training_step_judges_what_follows_thinking_whose_tags_are_special_tokens(thinking_team):
+    _, run = thinking_team
+    leaves = [node for step in (1, 2) for tree in run.trees(step) for node in tree["nodes"] if node["is_leaf"]]
+    mattered = set()
+    for node in leaves:
+        rewards, text = node["verdict"]["info"]["rewards"], node["text"].replace(MARKUP, "")
+        assert rewards["verifier.py:closes"] == ("</think>" in text) == (not node["thinking_cut"])
+        if node["thinking_cut"]:
+            assert rewards["ifeval"] == 0 and "cut off while thinking" in node["verdict"]["detail"]
+        elif text.count("</think>") == 1:
+            assert rewards["ifeval"] == followed_share(text.partition("</think>")[2])
+            mattered |= {"thinking"} if rewards["ifeval"] != followed_share(text) else set()
+            mattered |= (
+                {"markup"} if rewards["ifeval"] != followed_share(node["text"].partition("</think>")[2]) else set()
+            )
+    assert mattered == {"thinking", "markup"}
+    assert 0 < run.metrics[1]["role/actor/thinking_cut_rate"] < 1 and "eval/heldout/thinking_cut_rate" in run.metrics[0]
+
+
+def test_a_teammate_in_training_reads_neither_thinking_nor_markup(thinking_team):
+    _, run = thinking_team
+    trees = [tree["nodes"] for step in (1, 2) for tree in run.trees(step)]
+    pairs = [(nodes[node["parent"]]["text"], node["context"]) for nodes in trees for node in nodes if node["depth"]]
+    assert any(MARKUP in text.partition("</think>")[2] for text, _ in pairs)
+    for text, context in pairs:
+        if text.count("</think>") < 2:
+            assert context == text.partition("</think>")[2].replace(MARKUP, "").strip()
+
+
+def test_magrpo_with_a_policy_for_each_role(thinking_team):
+    tiny, run = thinking_team
     final = run.folder / "final"
     assert not same_weights(final / "reasoner", tiny) and not same_weights(final / "reasoner", final / "actor")
     nodes = run.trees(1)[0]["nodes"]
     assert all(node["credit"] == nodes[node["parent"]]["credit"] for node in nodes if node["is_leaf"])
-    assert 0 < run.metrics[1]["role/actor/rows_trained"] <= 16
+    assert 0 < run.metrics[1]["role/actor/rows_trained"] <= 48
 
 
 def test_upstreams_own_trainer_runs_on_its_own_flags(tmp_path, tiny):
