@@ -70,8 +70,14 @@ def test_options_reach_the_verifiers_that_have_them():
         Catalog(["ifeval"], {"mod": "loose"})
 
 
-def test_the_shared_cases(shared):
-    result, verdicts = score(shared / "cases/text.jsonl")
-    assert result.returncode == 0
-    for row, verdict in zip(map(json.loads, (shared / "cases/text.jsonl").open()), verdicts, strict=True):
-        assert row["expect"].items() <= verdict.items(), row["name"]
+@pytest.mark.parametrize("name", ["text", "code", "thinking", "math", "programs"])
+def test_the_shared_cases(shared, name):
+    result, verdicts = score(shared / f"cases/{name}.jsonl")
+    rows = [json.loads(line) for line in (shared / f"cases/{name}.jsonl").open()]
+    assert result.returncode == 0 and rows
+    wrong = {
+        row["name"]: verdict
+        for row, verdict in zip(rows, verdicts, strict=True)
+        if {key: verdict[key] for key in row["expect"]} != pytest.approx(row["expect"])
+    }
+    assert wrong == {}
