@@ -13,6 +13,7 @@ from c3.verifiers.base import Row
 from c3.verifiers.math.extraction import gold_answer
 from c3.verifiers.registry import BUILT_IN, detect_verifier
 
+_MARK = re.compile(r"\\boxed|####")
 BOXED = "The answer is $\\boxed{{}}$."
 _THOUGHT = "<think>\nLet me work it out.\n</think>\n"
 # A user's reward does not say how it wants an answer written, so each usual way is tried. The value replaces `{}`.
@@ -61,7 +62,8 @@ def read_key(question: Question, reference_column: str | None = None, form: str 
         key = Key(_CODE_FORMS, coding.reference, (coding.idle,), coding.response, coding.language)
         key = replace(key, sample=coding.sample, shows_sample=coding.shows_sample)
     elif kind in ("math", "code", None):
-        column = reference_column or next(iter(label_keys), None)
+        is_value = reference_column and not _is_prose(row.get(reference_column))
+        column = reference_column if is_value else next(iter(label_keys), None)
         key = _value_key({"answer": row.get(column)} if column and "math" not in names else row)
         if any(spec.options.get("require_box") for spec in question.verifiers) and "\\boxed" not in str(key.solution):
             key = replace(key, solution=None)
@@ -73,6 +75,11 @@ def read_key(question: Question, reference_column: str | None = None, form: str 
     return replace(key, solution=None if given is None else str(given))
 
 
+def _is_prose(text: object) -> bool:
+    """A whole response that marks no value. With one of its numbers changed, it may still end in the right one."""
+    return isinstance(text, str) and len(re.findall(r"[^\W\d]{2,}\s", text)) > 3 and not _MARK.search(text)
+
+
 def _value_key(row: Row) -> Key:
     label = next((row[column] for column in ANSWER_COLUMNS if row.get(column) is not None), None)
     try:
@@ -82,7 +89,7 @@ def _value_key(row: Row) -> Key:
             return Key(_VALUE_FORMS, str(label), (str(not label),))
         return Key(_VALUE_FORMS, solution=label if isinstance(label, str) and label.strip() else None)
     texts = (text for column in ANSWER_COLUMNS if isinstance(text := row.get(column), str))
-    solution = next((text for text in texts if "\\boxed" in text or "####" in text), None)
+    solution = next((text for text in texts if _MARK.search(text)), None)
     return Key(_VALUE_FORMS, right, _beside(right), solution)
 
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 
 from c3.probe.battery import Kind
 from c3.probe.findings import SUM, Example, Reward, Tally
+from c3.probe.trials import SERVER
 from c3.verifiers.registry import BUILT_IN
 
 FORMAT_VERSION = 1
@@ -123,7 +124,8 @@ class Report:
                 "If a column holds one, give it: --reference COLUMN."
             )
         own = [(reward, kind) for reward, kind, _ in self.findings if reward.verifier not in (*BUILT_IN, SUM)]
-        if any(kind in _THINKING for _, kind in own):
+        functions = [(reward.name, kind) for reward, kind in own if reward.verifier != SERVER]
+        if any(kind in _THINKING and (name, Kind.OFF_TOPIC) not in functions for name, kind in functions):
             yield "Your function gets the thinking too. Give it a parameter `answer` to get only what follows."
         if any(kind is Kind.REFERENCE for _, kind in own):
             yield "If your reward wants answers in a form of its own, give it: --format 'Result = {}'."
@@ -132,8 +134,11 @@ class Report:
         if self.passed:
             return "Passed: no findings."
         failed = len({reward.name for reward, _, _ in self.errors})
-        errors = f", and errors in {_counted(failed, 'reward')}" if failed else ""
-        return f"Failed: {_counted(len(self.findings), 'finding')}{errors}."
+        causes = {
+            _counted(len(self.findings), "finding"): self.findings,
+            f"errors in {_counted(failed, 'reward')}": failed,
+        }
+        return f"Failed: {', and '.join(cause for cause, holds in causes.items() if holds)}."
 
 
 def _cell(tally: Tally | None) -> str:
@@ -145,23 +150,21 @@ def _cell(tally: Tally | None) -> str:
 
 
 def _finding_lines(reward: Reward, kind: Kind, tally: Tally) -> Iterator[str]:
-    if kind is Kind.REFERENCE:
-        what = f"{reward.name} refuses the reference"
-    elif reward.verifier == SUM:
-        what = f"with its auxiliary rewards, the sum pays '{kind}'"
-    else:
-        what = f"{reward.name} pays '{kind}'"
-    yield f"{what} on {tally.faults.count} of {_counted(tally.tried, 'row')}"
+    who = "the weighted sum" if reward.verifier == SUM else reward.name
+    what = "refuses the reference" if kind is Kind.REFERENCE else f"pays '{kind}'"
+    yield f"{who} {what} on {tally.faults.count} of {_counted(tally.tried, 'row')}"
     yield from _example_lines(tally.faults.examples[0], compared=kind is not Kind.REFERENCE)
 
 
 def _example_lines(example: Example, *, compared: bool = False) -> Iterator[str]:
     outcome = "error" if example.reward is None else f"{example.reward:g}"
+    if example.detail:
+        outcome += f" ({' '.join(example.detail.split())[:400]})"
     if compared and example.reference_reward is not None:
-        outcome += f", and the reference {example.reference_reward:g}"
+        outcome += f"; the reference gets {example.reference_reward:g}"
     yield f"  row       {example.source}:{example.row} {_shortened(example.question)}"
     yield f"  response  {_shortened(example.response)}"
-    yield f"  reward    {outcome}" + (f": {' '.join(example.detail.split())[:400]}" if example.detail else "")
+    yield f"  reward    {outcome}"
 
 
 def _shortened(text: str) -> str:

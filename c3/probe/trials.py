@@ -11,11 +11,13 @@ from c3.data.question import Question
 from c3.errors import InputError, nearest
 from c3.probe.battery import Kind, worthless_answers
 from c3.probe.keys import Key, read_key
+from c3.rewards.client import HttpScorer
 from c3.rewards.combine import combine
 from c3.rewards.scorer import Scorer, ScoreRequest
 from c3.verifiers.base import Verdict, VerifierSpec
 from c3.verifiers.thinking import split_thinking
 
+SERVER = "reward server"
 _FEWEST_DONORS = 32
 _BATCH = 256
 
@@ -26,6 +28,11 @@ class Attempt:
     response: str
     verdicts: list[Verdict] = field(default_factory=list)
     """One for each of the question's verifiers, before its weight."""
+
+    def __post_init__(self) -> None:
+        if self.question.text.rstrip().endswith("<think>"):  # The row was stored with its chat template applied.
+            text = self.response
+            self.response = text.removeprefix("<think>") if text.startswith("<think>") else f"</think>\n{text}"
 
     @property
     def total(self) -> Verdict:
@@ -65,6 +72,9 @@ class Prober:
     def _probe_set(self, name: str, questions: Sequence[Question], rows: int | None, seed: int) -> list[Trial]:
         draws = random.Random(f"{seed}/{name}")
         shuffled = draws.sample(questions, len(questions))[: rows and max(rows, _FEWEST_DONORS)]
+        if isinstance(self.scorer, HttpScorer) and not self.scorer.runs_our_verifiers:
+            # Whatever verifiers the task names, such a server is one reward, with a scale and a form of its own.
+            shuffled = [replace(one, verifiers=(VerifierSpec(SERVER, {SERVER: one.verifiers}),)) for one in shuffled]
         keys = [read_key(question, self.reference_column, self.form) for question in shuffled]
         probed = list(zip(shuffled[:rows], keys, strict=False))
         references = [
@@ -96,9 +106,10 @@ class Prober:
 
     def _request(self, attempt: Attempt, spec: VerifierSpec) -> ScoreRequest:
         prompt = attempt.question.text + "\n"  # As a chat template does, it keeps the prompt apart from the response.
-        parts = split_thinking(attempt.response)
+        parts = split_thinking(attempt.response, prompt)
         response = parts.head + self.clean(parts.answer)
-        return ScoreRequest((replace(spec, weight=1.0),), attempt.question.row, response, prompt)
+        specs = spec.options[SERVER] if spec.name == SERVER else (replace(spec, weight=1.0),)
+        return ScoreRequest(specs, attempt.question.row, response, prompt)
 
 
 def _attempts(

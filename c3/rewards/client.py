@@ -69,6 +69,11 @@ class HttpScorer:
         self._outage = (0.0, "")
         self._closed = False
 
+    @property
+    def runs_our_verifiers(self) -> bool:
+        """Whether every server has shown itself to be `c3 serve`. Any other judges by rules of its own."""
+        return all(server.takes_batches for server in self._servers)
+
     def check(self, samples: Sequence[ScoreRequest] = ()) -> None:
         """Raise `SetupError` unless every server answers, accepts the token, and can score the samples."""
         for server in self._servers:
@@ -86,7 +91,7 @@ class HttpScorer:
         """One verdict a request, in order. Thread-safe. A fault is an `error` verdict, not an exception."""
         if self._closed:
             return [Verdict.error("the client is closed")] * len(requests)
-        size = _BATCH if all(server.takes_batches for server in self._servers) else 1
+        size = _BATCH if self.runs_our_verifiers else 1
         batches = [requests[start : start + size] for start in range(0, len(requests), size)]
         return result_of(self._turns.submit(self._score_batch, batches, lambda parts: list(chain(*parts))))
 

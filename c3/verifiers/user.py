@@ -66,7 +66,7 @@ def _import_module(name: str) -> ModuleType:
         sys.path.append(os.getcwd())
     try:
         return importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"cannot import {name}: {type(error).__name__}: {error}", field="verifier") from error
 
 
@@ -81,7 +81,7 @@ def _import_file(path: str) -> ModuleType:
     sys.path.append(str(Path(path).parent))  # The file may import its neighbours.
     try:
         spec.loader.exec_module(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A script that exits would end our command, with its own status.
         raise InputError(f"cannot import {path}: {type(error).__name__}: {error}", field="verifier") from error
     return module
 
