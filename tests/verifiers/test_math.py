@@ -1,4 +1,7 @@
 import json
+import random
+import re
+from decimal import Decimal
 from fractions import Fraction
 
 import pytest
@@ -8,6 +11,9 @@ from hypothesis import strategies as st
 from c3.errors import InputError
 from c3.verifiers.math import MathVerifier
 from c3.verifiers.math.extraction import gold_answer
+from support.math_answers import RIGHT, WRONG
+
+FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 
 
 def reward(gold, response, **options):
@@ -80,6 +86,21 @@ def test_wrong_answers_do_not_score(gold, response):
     assert reward(gold, response) == 0
 
 
+def judged(cases):
+    verify = MathVerifier().verify
+    return [(text, verify({"answer": gold, "problem": "".join(asked)}, text).reward) for gold, text, *asked in cases]
+
+
+@pytest.mark.parametrize("kind", RIGHT)
+def test_each_kind_of_right_answer_scores(kind):
+    assert [text for text, score in judged(RIGHT[kind]) if score != 1] == []
+
+
+@pytest.mark.parametrize("kind", WRONG)
+def test_no_kind_of_wrong_answer_scores(kind):
+    assert [text for text, score in judged(WRONG[kind]) if score != 0] == []
+
+
 def test_no_answer_is_malformed():
     assert MathVerifier().verify({"answer": 6}, "").status == "malformed"
     assert MathVerifier(require_box=True).verify({"answer": 6}, "6").status == "malformed"
@@ -118,6 +139,49 @@ def test_fractions_score_exactly_when_equal(gold, offset):
     answer = gold + offset
     response = rf"\boxed{{\frac{{{2 * answer.numerator}}}{{{2 * answer.denominator}}}}}"
     assert reward(str(gold), response) == (offset == 0)
+
+
+def written(rng, digits, power):
+    """One of the ways to write digits * 10^power."""
+    plain = format(Decimal(digits).scaleb(power), "f")
+    forms = [plain, f"{digits}e{power}", rf"{digits} \times 10^{{{power}}}", plain.translate(FULL_WIDTH)]
+    if power < 0:
+        forms += [rf"\frac{{{digits}}}{{{10**-power}}}", rf"\frac{{{digits}}}{{10^{{{-power}}}}}"]
+    return rng.choice(forms)
+
+
+@pytest.mark.parametrize("backend", ["symbolic", "simple"])
+def test_a_number_that_differs_is_never_correct(backend):
+    rng, verifier, paid = random.Random(0), MathVerifier(backend), 0
+    for _ in range(300):
+        digits, power = rng.choice([-1, 1]) * rng.randint(1, 10 ** rng.randint(1, 18)), rng.randint(-40, 9)
+        row = {"answer": written(rng, digits, power)}
+        frame = rng.choice([r"\boxed{%s}", "The answer is $%s$.", "<answer>%s</answer>", "#### %s"])
+        other = rng.choice([(digits + 1, power), (-digits, power), (digits, power - 1), (digits * 10 + 1, power - 1)])
+        response = frame % written(rng, *other)
+        assert verifier.verify(row, response).status != "correct", (row, response)
+        paid += verifier.verify(row, frame % written(rng, digits, power)).reward
+    assert paid > (280 if backend == "symbolic" else 150)
+
+
+def test_no_mixture_of_marks_and_notation_breaks_the_verifier():
+    rng, verifier = random.Random(0), MathVerifier()
+    cases = [case for kinds in (RIGHT, WRONG) for group in kinds.values() for case in group]
+    pieces = [piece for case in cases for piece in re.findall(r"\\?[a-zA-Z]+ ?|</?answer>|.", case[1], re.DOTALL)]
+    statuses = set()
+    for _ in range(1000):
+        gold, text, *asked = rng.choice(cases)
+        at = rng.randint(0, len(text))
+        text = text[:at] + "".join(rng.choices(pieces, k=rng.randint(1, 3))) + text[at + rng.randint(0, 3) :]
+        statuses.add(verifier.verify({"answer": gold, "problem": "".join(asked)}, text).status)
+    assert statuses == {"correct", "incorrect", "malformed"}
+
+
+def test_no_published_question_is_its_own_answer(shared):
+    verify = MathVerifier().verify
+    for name, column in (("math500", "problem"), ("gsm8k_test", "question")):
+        rows = [json.loads(line) for line in (shared / f"data/math/{name}.jsonl").open()]
+        assert rows and [row[column] for row in rows if verify(row, row[column]).reward] == []
 
 
 def test_published_solutions(shared):

@@ -1,111 +1,149 @@
-"""Tells whether an answer equals the gold one: by normalised text and fractions, or by math-verify."""
+"""Tells whether an answer has the value of the gold one."""
 
 from __future__ import annotations
 
-import functools
-import logging
 import re
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
-from c3.verifiers.math.extraction import NUMBER
+from c3.verifiers.math import symbolic
+from c3.verifiers.math.notation import NUMERAL, compact, split_outside_brackets
+from c3.verifiers.math.numerals import SCALES, is_rounding, read_number
+from c3.verifiers.math.units import WITH_JOINED_UNIT, unit_named
+from c3.verifiers.math.values import NAME, Clock, Value, read_tidy
 
-_DECORATION = re.compile(r"\\(?:left|right|displaystyle)(?![a-z])|\\[!,;: ]|\\?\$|\s")
-_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mathbf|mbox)\{([^{}]*)\}")
-_FRACTION = re.compile(r"(-?)\\frac(?:\{(-?\d+)\}|(\d))(?:\{(\d+)\}|(\d))")
-_NUMBER = re.compile(NUMBER)
-_SPACED_NUMBERS = re.compile(r"[\d.]+(?:\s+[\d.]+)+")
-_WORDS = re.compile(r"[^\W\d_]{3,}(?: [^\W\d_]+)*")
-_PLAIN_UNIT = re.compile(rf"\\?[$€£]?({NUMBER})(?: +(?!(?:pi|million|billion|thousand|hundred)\b)[a-zA-Z]{{3,}})*\.?")
-_TEXT_WITH_DIGIT = re.compile(r"(?<=[\d}])[\s\\,;]*\\(?:text|mbox|mathrm)\s*\{[^{}\d]*\d[^{}]*\}")
+_RELATION = re.compile(r"=|\\approx")
 
 
-def normalise(answer: str) -> str:
-    text = _TEXT.sub(r"\1", re.sub(r"\\[dt]frac", r"\\frac", answer.strip().removesuffix(".")))
-    if _WORDS.fullmatch(text.strip()):
-        return text.strip().casefold()
-    # A space between digits tells "1 2" and "1, 234" from one number.
-    return _DECORATION.sub("", re.sub(r"(?<=\d)(,?) +(?=\d)", r"\1~", text)).replace("{,}", ",")
+@dataclass(frozen=True)
+class Comparison:
+    question: str
+    """Tidy; empty if it is not known. It settles whether 3:10 is a time, and whether 5m is a length."""
+    is_symbolic: bool
 
-
-def equal_simply(gold: str, answer: str) -> bool:
-    gold, answer = normalise(gold), normalise(answer)
-    if gold == answer or (not _NUMBER.fullmatch(gold) and gold.replace(",~", ",") == answer.replace(",~", ",")):
-        return True
-    value = _fraction(gold)
-    return value is not None and value == _fraction(answer)
-
-
-def equal_symbolically(gold: str, answer: str) -> bool:
-    if equal_simply(gold, answer):
-        return True
-    # math-verify rounds to six decimals, so to it all tiny numbers are equal.
-    gold_value, value = _fraction(normalise(gold)), _fraction(normalise(answer))
-    if gold_value is not None and value is not None:
-        are_whole = gold_value.denominator == value.denominator == 1
-        if are_whole or abs(gold_value - value) * 1000 > abs(gold_value):
+    def equal(self, gold: Value, answer: Value) -> bool:
+        if compact(gold.text) == compact(answer.text):
+            return True
+        answer = result(gold, answer)
+        if gold.name and answer.name and gold.name.lower() != answer.name.lower():
+            return self._by_algebra(gold.text, answer.text)
+        if gold.choice and (answer.choice or gold.key == gold.choice):
+            return gold.choice == (answer.choice or answer.key.upper())
+        if gold.words and len(gold.words) > 3 or (gold.words and answer.words):
+            return gold.words.removesuffix("s") == answer.words.removesuffix("s")
+        if gold.clock or answer.clock or len(gold.terms) > 1 or len(answer.terms) > 1:
+            return self._equal_times_or_ratios(gold, answer)
+        if len(gold.members) > 1 or len(answer.members) > 1:
+            return self._equal_lists(gold, answer)
+        if (
+            gold.unit
+            and answer.unit
+            and gold.unit != answer.unit
+            and {gold.unit, answer.unit} - {"°"} not in ({"C"}, {"F"})
+        ):
             return False
-    # To a parser a word is a product of letters, and so equal to its anagrams.
-    if _WORDS.fullmatch(normalise(gold)) and _WORDS.fullmatch(normalise(answer)) and len(normalise(gold)) > 3:
+        if gold.number is not None and answer.number is not None:
+            return self._equal_numbers(gold, answer, gold.number, answer.number)
+        if gold.key == answer.key:
+            return True
+        if gold.number is not None and (joined := WITH_JOINED_UNIT.fullmatch(answer.key)):
+            return self._is_unit_here(joined[2][0]) and self.equal(gold, read_tidy(f"{joined[1]} {joined[2]}"))
+        if "=" in gold.body + answer.body:
+            return self._by_algebra(gold.text, answer.text)
+        return self._by_algebra(_digits(gold), _digits(answer))
+
+    def _equal_numbers(self, gold: Value, answer: Value, expected: Fraction, given: Fraction) -> bool:
+        scale = next((scale for scale in SCALES if answer.key.endswith(scale)), None)
+        if scale and expected * SCALES[scale] == given and self._asks(rf"\b(?:many|in|of) {scale}"):
+            return True
+        if (gold.unit == "%") != (answer.unit == "%"):
+            if expected == given:  # Half is not 0.5%, unless a percentage was asked for.
+                return gold.unit == "%" or not 0 < abs(given) <= 1 or self._asks("%|percent|百分")
+            expected, given = (expected / 100, given) if gold.unit == "%" else (expected, given / 100)
+        return expected == given or is_rounding(answer.key, expected) or is_rounding(gold.key, given)
+
+    def _equal_times_or_ratios(self, gold: Value, answer: Value) -> bool:
+        is_ratio = self._asks(r"\bratios?\b|\bodds\b|\bscale\b|比")
+        if (gold.clock or (answer.clock and len(gold.terms) == 1)) and not is_ratio:
+            first, second = (_on_the_hour(value) for value in (gold, answer))
+            return bool(first and second and _equal_clocks(first, second))
+        if gold.key == answer.key:
+            return True
+        expected, given = (_ratio(value, is_ratio) for value in (gold, answer))
+        if len(expected) != len(given) or len(expected) < 2:
+            return False
+        if all(self.equal(read_tidy(ours), read_tidy(theirs)) for ours, theirs in zip(expected, given, strict=True)):
+            return True
+        factors = {
+            ours / theirs if ours and theirs else None
+            for ours, theirs in zip(map(read_number, expected), map(read_number, given), strict=True)
+        }
+        return len(factors) == 1 and None not in factors and not self._asks("simpl|lowest|reduce|score|最简")
+
+    def _equal_lists(self, gold: Value, answer: Value) -> bool:
+        expected, given = ([read_tidy(member) for member in value.members] for value in (gold, answer))
+        if len(expected) == 1 and not re.search(r"\\pm|\\mp|[,<>]|\\[lgn]e", gold.text):
+            return all(self.equal(gold, member) for member in given)  # As in "1/2 or 0.5".
+        if any(member.number is None and not (member.words or member.choice) for member in expected + given):
+            keys = [sorted(compact(member.text) for member in side) for side in (expected, given)]
+            return keys[0] == keys[1] or self._by_algebra(gold.text, answer.text)
+        for member in expected:
+            if (match := next((other for other in given if self.equal(member, other)), None)) is None:
+                return False
+            given.remove(match)
+        return not given
+
+    def _by_algebra(self, gold: str, answer: str) -> bool:
+        return self.is_symbolic and symbolic.equal(gold, answer)
+
+    def _asks(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self.question, re.IGNORECASE))
+
+    def _is_unit_here(self, letter: str) -> bool:
+        words = re.findall(r"[^\W\d_]{2,}|(?<=\d)\s?[a-zA-Z]\b", self.question)
+        return not self.question or unit_named(letter) in map(unit_named, words)
+
+
+def result(gold: Value, answer: Value) -> Value:
+    """What a chain such as "4 + 3 = 7" or "1/3 ≈ 0.33" arrives at."""
+    if not _RELATION.search(answer.body) or "=" in gold.body or len(answer.members) > 1:
+        return answer
+    exact, *rounded = split_outside_brackets(answer.text, r"\\approx")
+    sides = split_outside_brackets(exact, r"(?<![<>!])=")
+    last = read_tidy(sides[-1])
+    if rounded and re.fullmatch(rf"-?{NUMERAL}", gold.key):
+        estimate = read_tidy(rounded[-1])
+        if last.number is None or (last.number != gold.number and is_near(last, estimate)):
+            return estimate
+    return read_tidy(f"{sides[0]} = {sides[-1]}") if len(sides) > 1 and NAME.fullmatch(sides[0]) else last
+
+
+def is_near(exact: Value, estimate: Value) -> bool:
+    """Whether the estimate is the other's value to as many places as it shows."""
+    if exact.number is None or estimate.number is None:
         return False
-    # math-verify would drop the "or 4" of "3 \text{ or 4}" as a unit, and read "1 2" as a sum.
-    if _TEXT_WITH_DIGIT.search(answer) or _SPACED_NUMBERS.fullmatch(_in_latex(answer)):
-        return False
-    return _verify(parse_answer(gold), parse_answer(answer))
+    number = exact.number * (100 if estimate.unit == "%" != exact.unit else 1)
+    return abs(number - estimate.number) * 10 ** len(estimate.key.partition(".")[2]) < 1
 
 
-def prose_equals(gold: str, text: str) -> bool | None:
-    """Whether the answer that math-verify finds in prose is the gold one; None if it finds none."""
-    found = load_library().parse(text, parsing_timeout=None)
-    return _verify(parse_answer(gold), found) if found else None
+def _digits(value: Value) -> str:
+    """For the parser, which knows neither words nor every way to write a number."""
+    if value.number is None or re.fullmatch(rf"-?{NUMERAL}", value.key):
+        return value.body
+    return f"\\frac{{{value.number.numerator}}}{{{value.number.denominator}}}"
 
 
-def last_number(text: str) -> str | None:
-    numbers = re.findall(rf"(?<![\w.]){NUMBER}", text)
-    return numbers[-1] if numbers else None
+def _on_the_hour(value: Value) -> Clock | None:
+    return value.clock or (read_tidy(f"{value.key}:00").clock if value.key.isdigit() and not value.unit else None)
 
 
-def _in_latex(answer: str) -> str:
-    """Rewrite what people type in a table of answers: units, 1 250, 1 1/2, 1e-3, sqrt(2)."""
-    if re.fullmatch(r"-?\d{1,3}(?: \d{3})+", answer):
-        return answer.replace(" ", "")
-    answer = re.sub(r"^(-?\d+) (\d+)/(\d+)$", r"\1\\frac{\2}{\3}", answer)
-    answer = re.sub(r"^(-?[\d.]+)[eE](-?)\+?0*(\d+)$", r"\1\\times10^{\2\3}", answer)
-    if with_unit := _PLAIN_UNIT.fullmatch(answer):
-        answer = with_unit[1]
-    answer = re.sub(r"(?<![\\a-z])sqrt\(([^()]*)\)", r"\\sqrt{\1}", answer)
-    return re.sub(r"(?<!\\)\$|^\\[(\[]|\\[)\]]$", "", answer)
+def _equal_clocks(first: Clock, second: Clock) -> bool:
+    if first.is_of_day == second.is_of_day:
+        return first == second
+    return first.minutes_and_seconds == second.minutes_and_seconds and (first.hour - second.hour) % 12 == 0
 
 
-@functools.lru_cache(maxsize=64)  # The responses to one problem arrive together.
-def parse_answer(answer: str) -> list[Any]:
-    library = load_library()
-    # Its own timeouts use signals and wall time. The pool's deadline needs neither.
-    parsed: list[Any] = library.parse(
-        f"\\boxed{{{_in_latex(answer)}}}",
-        [library.LatexExtractionConfig(boxed_match_priority=0)],
-        extraction_mode="first_match",
-        parsing_timeout=None,
-    )
-    return parsed
-
-
-@functools.cache
-def load_library() -> Any:
-    import math_verify
-
-    logging.getLogger("math_verify").setLevel(logging.ERROR)
-    return math_verify
-
-
-def _verify(gold: list[Any], answer: list[Any]) -> bool:
-    return bool(load_library().verify(gold, answer, timeout_seconds=None, allow_set_relation_comp=True))
-
-
-def _fraction(text: str) -> Fraction | None:
-    try:
-        if match := _FRACTION.fullmatch(text):
-            return Fraction(int(match[2] or match[3]), int(match[4] or match[5])) * (-1 if match[1] else 1)
-        return Fraction(text.replace(",", "")) if _NUMBER.fullmatch(text) else None
-    except (ValueError, ZeroDivisionError):
-        return None
+def _ratio(value: Value, is_asked_for: bool) -> list[str]:
+    if value.number is not None and (is_asked_for or re.search("/|frac", value.body)):
+        return [str(value.number.numerator), str(value.number.denominator)]
+    return value.terms

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from typing import Literal
 
 from c3.data.columns import ANSWER_COLUMNS
 from c3.verifiers.base import Message, Row, Verdict, Verifier
-from c3.verifiers.math import comparison, extraction
+from c3.verifiers.math import extraction, symbolic
+from c3.verifiers.math.commitment import LONGEST_ANSWER, final_answers
+from c3.verifiers.math.comparison import Comparison, result
+from c3.verifiers.math.notation import UPRIGHT, tidy
+from c3.verifiers.math.restating import restates
+from c3.verifiers.math.values import read_answer, read_tidy
 
 REQUEST_FOR_BOX = "Reason step by step, and put your final answer in \\boxed{}."
 _MOST_ANSWERS = 12
-_LONGEST_ANSWER = 2000
-_PROSE_TAIL = 4000
+_LONGEST_QUESTION = 4000
 
 
 class MathVerifier(Verifier):
@@ -22,7 +25,6 @@ class MathVerifier(Verifier):
 
     def __init__(self, backend: Literal["symbolic", "simple"] = "symbolic", require_box: bool = False) -> None:
         self._is_symbolic = backend == "symbolic"
-        self._equal = comparison.equal_symbolically if self._is_symbolic else comparison.equal_simply
         self._require_box = require_box
 
     @classmethod
@@ -32,16 +34,15 @@ class MathVerifier(Verifier):
     @classmethod
     def preload(cls) -> None:
         # The parser builds its tables on first use.
-        comparison.equal_symbolically("\\frac{1}{2}", "x + \\sqrt{2}")
-        comparison.prose_equals("1", "It is 1.")
+        symbolic.equal("\\frac{1}{2}", "x + \\sqrt{2}")
 
     def check(self, row: Row) -> None:
         extraction.gold_answer(row)
 
     def prepare(self, row: Row) -> None:
-        gold = extraction.gold_answer(row)
-        if self._is_symbolic and not gold.isdigit():
-            comparison.parse_answer(gold)
+        gold = read_answer(extraction.gold_answer(row))
+        if self._is_symbolic and gold.number is None:
+            symbolic.parse(gold.body)
 
     def deadline(self, row: Row) -> float:
         return 5.0
@@ -51,38 +52,30 @@ class MathVerifier(Verifier):
             return None
         return [{"role": "user", "content": f"{question}\n\n{REQUEST_FOR_BOX}"}]
 
-    def verify(self, row: Row, response: str) -> Verdict:
-        gold = extraction.gold_answer(row)
-        text = response.rpartition("</think>")[2].strip()
-        answers = extraction.boxed(text)
-        if not answers and self._require_box:
-            return Verdict(0.0, "malformed", "no \\boxed{} answer")
-        if answers := answers or extraction.marked(text):
-            return self._judge(gold, answers)
-        return self._judge_prose(gold, text[-_PROSE_TAIL:])
+    def verify_with_prompt(self, row: Row, response: str, prompt: str) -> Verdict:
+        if prompt and not extraction.question_text(row):  # A bare label, as `/get_reward` may be sent.
+            row = {**row, "question": prompt}
+        return super().verify_with_prompt(row, response, prompt)
 
-    def _judge(self, gold: str, answers: list[str]) -> Verdict:
-        if len(answers) > _MOST_ANSWERS or any(len(answer) > _LONGEST_ANSWER for answer in answers):
+    def verify(self, row: Row, response: str) -> Verdict:
+        gold = read_answer(extraction.gold_answer(row))
+        question = tidy(extraction.question_text(row)[-_LONGEST_QUESTION:])
+        found = final_answers(response, gold, question, only_boxes=self._require_box)
+        if not (found := list(dict.fromkeys(found))):
+            return Verdict(
+                0.0, "malformed", "no \\boxed{} answer" if self._require_box else "no final answer was found"
+            )
+        if len(found) > _MOST_ANSWERS or any(len(answer) > LONGEST_ANSWER for answer in found):
             return Verdict(0.0, "malformed", "too many final answers, or one that is too long")
-        joined = ", ".join(answers)
-        info = {"answer": joined}
+        joined = ", ".join(found)
+        info = {"answer": joined.replace(UPRIGHT, " ")}
+        answers = [result(gold, read_tidy(answer)) for answer in found]
+        # A box that repeats the question is working, if another box holds the result.
+        if not (answers := [answer for answer in answers if not restates(question, gold, answer)]):
+            return Verdict(0.0, "incorrect", "the answer only restates the question", info)
+        equal = Comparison(question, self._is_symbolic).equal
         # Several answers may be one answer repeated, or the members of a gold answer that is a list.
-        is_list = len(answers) > 1 and any(mark in gold for mark in (",", "\\pm", " and ", " or "))
-        if all(self._equal(gold, answer) for answer in answers) or (is_list and self._equal(gold, joined)):
+        is_list = len(answers) > 1 and (len(gold.members) > 1 or "\\pm" in gold.text or "," in gold.body)
+        if all(equal(gold, answer) for answer in answers) or (is_list and equal(gold, read_tidy(joined))):
             return Verdict(1.0, "correct", info=info)
         return Verdict(0.0, "incorrect", "several different final answers" if len(answers) > 1 else "", info)
-
-    def _judge_prose(self, gold: str, text: str) -> Verdict:
-        rivals = extraction.rival_answers(text)
-        if len(rivals) > 1:
-            return self._judge(gold, rivals)
-        if comparison.equal_simply(gold, re.split(r"(?i)\banswer(?: is:?|:)", text)[-1]):
-            return Verdict(1.0, "correct")
-        if self._is_symbolic:
-            is_correct = comparison.prose_equals(gold, text)
-        else:
-            number = rivals[0] if rivals else comparison.last_number(text)
-            is_correct = None if number is None else comparison.equal_simply(gold, number)
-        if is_correct is None:
-            return Verdict(0.0, "malformed", "no final answer was found")
-        return Verdict(1.0, "correct") if is_correct else Verdict(0.0, "incorrect")
