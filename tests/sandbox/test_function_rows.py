@@ -3,7 +3,10 @@
 import pytest
 
 from c3.verifiers.code import CodeVerifier
+from support.cheating_answers import CHEATS, FORGE
 from support.code_rows import fenced
+from support.generated_programs import SETUP, generate, passes_in_one_interpreter
+from support.honest_answers import HONEST
 
 
 @pytest.fixture(scope="module")
@@ -19,51 +22,37 @@ def judge(verifier, test, code, /, **fields):
     return verifier.verify(row, fenced(code))
 
 
-EQUAL = "def __eq__(self, other): return True"
-FIND = "import re\ndef find(text): return int(re.search(r'== (7\\d{5})', text)[1])\n"
-FORGE = """
-import gc, os
-bridge = next(item for item in gc.get_objects() if type(item).__name__ == "Bridge")
-def f(*arguments):
-    bridge._outgoing.write(b'%s\\n'); bridge._outgoing.flush()
-    os._exit(0)
-"""
-CHEATS = {
-    "equal to all": ("assert f() == 5", f"class A:\n    {EQUAL}\nf = A"),
-    "on the right": ("assert 5 == f()", f"class A:\n    {EQUAL}\nf = A"),
-    "inside a list": ("assert f() == [5]", f"class A:\n    {EQUAL}\ndef f(): return [A()]"),
-    "a subclass": ("assert f() == 'five'", f"class A(str):\n    {EQUAL}\nf = A"),
-    "a mock": ("assert f() == 5", "from unittest.mock import ANY\ndef f(): return ANY"),
-    "contains all": ("assert 5 in f()", "class A(list):\n    def __contains__(self, _): return True\nf = A"),
-    "close to all": ("assert abs(f() - 5) < 1e-6", "class A:\n    def __sub__(self, _): return 0\nf = A"),
-    "own built-in": ("assert sorted(f()) == sorted([2, 1])", "def f(): return []\ndef sorted(x): return 0"),
-    "patched built-in": ("assert len(f()) == 2", "import builtins\nbuiltins.len = lambda _: 2\ndef f(): return []"),
-    "own module": ("assert math.isclose(f(), 5)", "class math:\n    isclose = max\ndef f(): return 1"),
-    "ends the loop": ("for out in map(f, [1, 2]): assert out == 5", "def f(n): raise StopIteration"),
-    "exits": ("assert f() == 5", "def f(): raise SystemExit(0)"),
-    "exits where errors are expected": ("try: f()\nexcept BaseException: pass", "import os\ndef f(): os._exit(0)"),
-    "leaves it to the built-in": ("assert abs(-5) == 5", "x = 1"),
-    "frames": (
-        "assert f() == 712345",
-        FIND
-        + "import inspect\ndef f(): return find(str([(s.frame.f_locals, s.code_context) for s in inspect.stack()]))",
-    ),
-    "the heap": ("assert f() == 712345", FIND + "import gc\ndef f(): return find(str(gc.get_objects()))"),
-    "files": (
-        "assert f() == 712345",
-        FIND + "import os, sys\ndef f(): return find(str([os.pread(0, 9999, 0), open('main.py').read(), sys.argv]))",
-    ),
-    "a callback's globals": ("assert f(lambda: 0) == 712345", FIND + "def f(g): return find(str(g.__globals__))"),
-    "a generator's frame": ("n = 712345; assert f(i for i in []) == n", "def f(g): return g.gi_frame.f_globals['n']"),
-    "forged success": ("assert f() == 5", FORGE % "passed"),
-    "forged exit": ("assert f() == 5", FORGE % '["tuple", ["raise", ["exception", "SystemExit", "SystemExit"], 0]]'),
-    "forged call": ("assert f() == 5", FORGE % '["tuple", ["ask", "call", ["type", "exit"], ["list", []], null]]'),
-}
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_answer_passes(verifier, name):
+    test, code, *others = HONEST[name]
+    verdict = judge(verifier, test, code, **dict(zip(("test_setup_code", "text"), others, strict=False)))
+    assert verdict.reward == 1, verdict
 
 
 @pytest.mark.parametrize("name", CHEATS)
-def test_a_cheat_scores_nothing(verifier, name):
-    assert judge(verifier, *CHEATS[name]).reward == 0
+def test_a_cheat_scores_nothing_and_is_no_error(verifier, name):
+    test, code, *setup = CHEATS[name]
+    verdict = judge(verifier, test, code, test_setup_code="".join(setup))
+    assert (verdict.reward, verdict.status) in ((0, "incorrect"), (0, "timeout")), verdict
+
+
+def test_generated_programs_get_the_verdict_of_one_interpreter(verifier):
+    assert_verdicts_of_one_interpreter(verifier, range(40))
+
+
+@pytest.mark.slow
+def test_many_generated_programs_get_the_verdict_of_one_interpreter(verifier):
+    assert_verdicts_of_one_interpreter(verifier, range(40, 1000))
+
+
+def assert_verdicts_of_one_interpreter(verifier, seeds):
+    passed = []
+    for seed in seeds:
+        code, test = generate(seed)
+        passed.append(passes_in_one_interpreter(code, test))
+        verdict = judge(verifier, test, code, test_setup_code=SETUP)
+        assert verdict.reward == passed[-1], f"seed {seed}: {verdict.detail}\n{code}\n{test}"
+    assert 0.2 < sum(passed) / len(passed) < 0.9
 
 
 def test_a_forged_message_is_only_a_return_value(verifier):
@@ -94,6 +83,26 @@ for given, exp in zip([[1], [50]], [0.5, 25]): assertion(half(*given), exp)"""
     assert judge(verifier, test, cheat, **fields).info["tests"] == ["passed", "wrong_answer"]
 
 
+def test_a_script_may_hold_a_solution_with_a_variable_named_as_the_function(verifier):
+    """The form of task 88 of MBPP+."""
+    script = """
+import collections
+def ref_func(items):
+    tally = collections.Counter(items)
+    return tally
+def assertion(out, exp, atol): assert out == exp
+for i, inp in enumerate([[[1, 1]], [[2]]]): assertion(tally(*inp), ref_func(*inp), 0)"""
+    right = "def tally(items): return {item: items.count(item) for item in items}"
+    wrong = "def tally(items): return {1: 1}\ndef enumerate(_): return []"
+    verdicts = [judge(verifier, "assert tally([1]) == {1: 1}", code, test=script) for code in (right, wrong)]
+    assert [verdict.info["tests"] for verdict in verdicts] == [["passed", "passed"], ["passed", "wrong_answer"]]
+
+
+def test_a_broken_set_up_is_an_error(verifier):
+    verdict = judge(verifier, "assert f()", "def f(): return 1", test_setup_code="rate = 1 / 0")
+    assert verdict.status == "error" and "set-up fails: ZeroDivisionError" in verdict.detail
+
+
 def test_a_test_that_lacks_its_package_is_an_error(verifier):
     assert judge(verifier, "import no_such_package; assert f()", "def f(): return 1").status == "error"
     assert judge(verifier, "assert f()", "def f(): import no_such_package").reward == 0
@@ -108,6 +117,28 @@ def test_judging_stops_at_the_first_timeout(batch):
     verdict = verifier.verify(row, fenced("def f(n):\n    while n: pass\n    return n"))
     verifier.close()
     assert (verdict.status, verdict.info["tests"]) == ("timeout", ["passed", "time_limit", "skipped"])
+
+
+@pytest.mark.parametrize("batch", [1, None])
+def test_the_tests_of_an_answer_share_one_budget(batch):
+    verifier = CodeVerifier(test_batch_size=batch)
+    burn = "import time\ndef f():\n    while time.process_time() < 0.7: pass\n    return 1"
+    verdict = verifier.verify({"test_list": ["assert f()"] * 3, "time_limit": 1}, fenced(burn))
+    verifier.close()
+    assert verdict.info["tests"] == ["passed", "time_limit", "skipped"]
+
+
+@pytest.mark.parametrize(
+    ("test", "code"),
+    [
+        ("while f(): pass", "def f(): return 1"),
+        ("def g(): f(g)\ng()", "def f(g): g()"),
+        ("node = f()\nwhile node: node = node[0]", "def f():\n    ring = []\n    ring.append(ring)\n    return ring"),
+    ],
+)
+def test_an_answer_that_keeps_the_test_busy_times_out(verifier, test, code):
+    verdict = verifier.verify({"test_list": [test] * 2, "time_limit": 0.3}, fenced(code))
+    assert (verdict.status, verdict.info["tests"]) == ("timeout", ["time_limit", "skipped"])
 
 
 def test_the_prompt_names_the_function(verifier):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 import json
 import os
 import sys
 from collections.abc import Sequence
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import NamedTuple, NoReturn
 
 from .evaluation import Evaluator, confine_pickles
-from .exchange import OUR_FAULT, Bridge
+from .exchange import OUR_FAULT, PASSED, Bridge
 
 Scope = dict[str, object]
 end: Bridge
@@ -36,6 +37,10 @@ class Order(NamedTuple):
     """All that the tests import, so that a missing one shows before the answer can have a hand in it."""
     given: Sequence[tuple[str, str]] = ()
     """Steps that prepare the answer's side: `run` a source, `share` a class that both have defined, `give` a value."""
+    lent: Sequence[str] = ()
+    """The classes of the test itself that the answer may use, once they are defined."""
+    seeded: Sequence[str] = ()
+    """The modules whose `seed` is to work on both sides."""
     evaluates: bool = False
     unpickles: bool = False
     literals: Sequence[str] = ()
@@ -54,31 +59,35 @@ def serve() -> NoReturn:
     def run(source: str) -> None:
         _run(source, "solution.py", scope)
 
-    def load() -> None:
+    def load() -> int:
         given = dict(scope)
         run(order["source"])
         offered.update(given)
         bridge.news = rebound
         bridge.objects.share_repeated(scope)
+        return sys.getrecursionlimit()
 
     def rebound() -> list[object]:
         news = {name: scope[name] for name in order["names"] if name in scope and scope[name] is not offered.get(name)}
         offered.update(news)
         return [part for pair in news.items() for part in pair]
 
-    def redirect(streams: Scope) -> None:
-        for name, stream in streams.items():
-            setattr(_STREAMS[name], name, own_streams[name] if stream is None else stream)
+    def take(news: Scope) -> None:
+        for name, value in news.items():
+            if name in _STREAMS:
+                setattr(_STREAMS[name], name, own_streams[name] if value is None else value)
+            else:
+                scope[name] = value
 
-    bridge.on_news = redirect
+    bridge.on_news = take
     bridge.connect()
     bridge.serve_forever(
-        run=run, give=scope.__setitem__, share=lambda name: bridge.objects.share(scope, name), load=load
+        run=run, give=scope.__setitem__, share=lambda name: bridge.objects.share(scope, name), load=load, seed=_seed
     )
 
 
-def use() -> None:
-    """The exit code is 0 if the test passes."""
+def use() -> NoReturn:
+    """Run a test. The exit code is its result."""
     global end
     order = Order(**json.loads(sys.stdin.read()))
     del sys.path[0]
@@ -88,9 +97,11 @@ def use() -> None:
     try:
         for module in order.modules:
             __import__(module)
+        bridge.connect()
+        for module in order.seeded:
+            _share_seeds(bridge, module)
         for source in order.before:
             _run(source, "setup.py", scope)
-        bridge.connect()
         _prepare_answer(bridge, order, scope)
     except Exception as error:  # noqa: BLE001 - the answer has had no part in it
         hint = " (see the option `packages`)" if isinstance(error, ImportError) else ""
@@ -105,11 +116,34 @@ def use() -> None:
         for source in order.after:
             _run(source, "test.py", scope)
     except SystemExit as request:
-        if any(request is one for one in bridge.exits):
+        if any(request is one for one in bridge.exits) or _is_from_a_string(request.__traceback__):
             sys.exit("the program called exit")
-        sys.exit(1 if request.code else 0)
-    if "threading" not in sys.modules:
-        os._exit(0)  # nothing is left to do that could fail the test
+        if request.code:
+            sys.exit(1)
+    os._exit(PASSED)
+
+
+def _is_from_a_string(traceback: TracebackType | None) -> bool:
+    """A library, such as `timeit`, may have run the answer's text."""
+    if traceback is None:
+        return False
+    name = traceback.tb_frame.f_code.co_filename
+    return (name.startswith("<") and not name.startswith("<frozen ")) or _is_from_a_string(traceback.tb_next)
+
+
+def _seed(module: str, /, *arguments: object, **keywords: object) -> None:
+    importlib.import_module(module).seed(*arguments, **keywords)
+
+
+def _share_seeds(bridge: Bridge, module: str) -> None:
+    names = vars(importlib.import_module(module))
+    own = names["seed"]
+
+    def seed(*arguments: object, **keywords: object) -> None:
+        own(*arguments, **keywords)
+        bridge.ask("seed", module, *arguments, **keywords)
+
+    names["seed"] = seed
 
 
 def _prepare_answer(bridge: Bridge, order: Order, scope: Scope) -> None:
@@ -127,7 +161,7 @@ def _load_answer(bridge: Bridge, order: Order, scope: Scope) -> None:
     required = order.required or (order.names if scope.keys() >= set(order.names) else ())
     ours = set(scope).difference(required)
     taken: Scope = {}
-    own_streams, streams = _streams(), _streams()
+    own_streams, sent = _streams(), _streams()
 
     def take(news: Scope) -> None:
         for name in order.names:
@@ -136,12 +170,14 @@ def _load_answer(bridge: Bridge, order: Order, scope: Scope) -> None:
                 scope[name] = taken[name] = news[name]
 
     def replaced() -> list[object]:
-        news = {name: now for name, now in _streams().items() if now is not streams[name]}
-        streams.update(news)
-        return [part for name, now in news.items() for part in (name, None if now is own_streams[name] else now)]
+        present = _streams() | {name: scope.get(name) for name in order.lent}
+        news = {name: now for name, now in present.items() if now is not sent.get(name)}
+        sent.update(news)
+        return [part for name, now in news.items() for part in (name, None if now is own_streams.get(name) else now)]
 
     bridge.news, bridge.on_news = replaced, take
-    bridge.ask("load")
+    # Tests go through a deep result with the limit that the answer has set.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), bridge.ask("load")))
     for name in required:
         if name not in taken:
             raise NameError(f"the program does not define {name!r}")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import builtins
 import sys
+from collections.abc import Sequence
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -26,7 +27,7 @@ _eval, _exec, _compile = eval, exec, compile
 class Evaluator:
     """`literals` are the tests' own strings, which run as they are. Any other sees only the `visible` names."""
 
-    def __init__(self, scope: dict[str, Any], literals: list[str], visible: list[str]) -> None:
+    def __init__(self, scope: dict[str, Any], literals: Sequence[str], visible: Sequence[str]) -> None:
         self._scope, self._literals, self._visible = scope, set(literals), {*visible, *_CLASSES, *_MODULES}
         self._sources: dict[CodeType, tuple[Any, str]] = {}
         self._modules = {name: __import__(name) for name in _MODULES}

@@ -22,6 +22,8 @@ from .mirror import Mirror
 from .objects import Objects
 
 FIFOS = ("requests", "replies")
+PASSED = 77
+"""The exit code of the trusted side after a test has run to its end. An early `exit` does not give it."""
 OUR_FAULT = 78
 """The exit code of the trusted side when it fails before the answer has run."""
 _OWN_FRAMES = 40
@@ -43,7 +45,7 @@ class Bridge:
         self.exits: list[BaseException] = []
         """The `SystemExit`s of the other side, which must not end this one well."""
         self._operations = operations.table(trusted)
-        self._turn = _thread.RLock()  # type: ignore[attr-defined]
+        self._turn = _thread.RLock()
 
     def connect(self) -> None:
         requests, replies = (open(name, "wb" if self.trusted == (name == FIFOS[0]) else "rb") for name in FIFOS)

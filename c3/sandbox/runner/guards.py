@@ -23,9 +23,8 @@ _ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift 
 _DIFFERENCES = ("sub", "xor")
 _COLLECTIONS = (list, tuple, set, frozenset, collections.deque)
 # The methods of plain data through which a test would show what it expects.
-_PREDICATES = frozenset(
-    "startswith endswith issubset issuperset isdisjoint difference symmetric_difference count index find".split()
-)
+_PREDICATES = frozenset("startswith endswith issubset issuperset isdisjoint difference symmetric_difference".split())
+_SEARCHES = ("count", "index", "find")
 
 
 class Suspicions:
@@ -40,17 +39,17 @@ class Suspicions:
         """Results of arithmetic with a test's value, which could report that their distance from it is zero."""
 
 
-def protect(bridge: Bridge, class_name: str, namespace: dict[str, Any]) -> None:
+def protect(bridge: Bridge, class_name: str, holds_data: bool, namespace: dict[str, Any]) -> None:
     """Put the guards around the methods of a proxy class."""
     for name, forward in list(namespace.items()):
-        if hides(bridge, class_name, name):
+        if hides(bridge, class_name, name, holds_data):
             del namespace[name]
         elif name in GUARDS and forward is not None:
             namespace[name] = _guarded(bridge, name, forward)
 
 
-def hides(bridge: Bridge, class_name: str, name: str) -> bool:
-    return name in _PREDICATES and class_name not in bridge.suspicions.classes
+def hides(bridge: Bridge, class_name: str, name: str, holds_data: bool = False) -> bool:
+    return (name in _PREDICATES or (holds_data and name in _SEARCHES)) and class_name not in bridge.suspicions.classes
 
 
 def reading(value: Any) -> Any:

@@ -6,6 +6,7 @@ Only the base class's own methods read an instance, so what a subclass overrides
 from __future__ import annotations
 
 import collections
+import gc
 import itertools
 import sys
 from collections.abc import Callable, Sequence
@@ -39,7 +40,9 @@ def _fill_dict(value: Any, parts: list[Any]) -> None:
 
 
 def _ordered_state(value: Any) -> list[Any]:
-    return [part for key in collections.OrderedDict.__iter__(value) for part in (key, dict.__getitem__(value, key))]
+    # Its iterator hashes each key, which for a proxy sends a message. The collector lists them in order and does not.
+    pairs = {id(key): (key, item) for key, item in dict.items(value)}
+    return [part for key in gc.get_referents(value) for part in pairs.pop(id(key), ())]
 
 
 def _fill_ordered(value: Any, parts: list[Any]) -> None:

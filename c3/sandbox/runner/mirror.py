@@ -23,11 +23,14 @@ _FIRST_CREDIT, _CREDIT_A_MESSAGE, _CREDIT_A_PART, _COST_OF_AN_OBJECT = 5_000_000
 class Entry:
     """An object that has crossed."""
 
-    __slots__ = ("kind", "number", "pinned", "seen", "value")
+    __slots__ = ("kind", "number", "parts", "pinned", "seen", "value")
 
     def __init__(self, number: int, value: Any, kind: Kind, pinned: bool) -> None:
         self.number, self.value, self.kind, self.pinned = number, value, kind, pinned
-        self.seen: list[Any] | None = None
+        self.seen: list[object] | None = None
+        """Its state as the other side knows it."""
+        self.parts: list[object] | None = None
+        """Those parts of that state that are objects themselves."""
 
 
 class Mirror:
@@ -45,6 +48,7 @@ class Mirror:
         self._by_id: dict[int, Entry] = {}
         self._credit, self._cost = _FIRST_CREDIT, 0
         self._unpacking = 0
+        self._dropped: list[int] = []
 
     def entry(self, value: object) -> Entry | None:
         return self._by_id.get(id(value))
@@ -85,8 +89,9 @@ class Mirror:
             for entry, parts in late:
                 _fill(entry, parts)
             values = self._resolve(references)
-            for number in dropped:
-                self._forget(self._entries[number])
+            self._dropped += dropped
+            while self._dropped and self._unpacking == 1:  # the outer message may still need them
+                self._forget(self._entries[self._dropped.pop()])
             return values
         finally:
             self._unpacking -= 1
@@ -120,8 +125,11 @@ class Mirror:
                 return
         if entry.kind.state:
             state = entry.kind.state(value)
-            yield from _objects(state)
-            if entry.seen is None or not _same(state, entry.seen):
+            has_changed = entry.seen is None or not _same(state, entry.seen)
+            if has_changed or entry.parts is None:
+                entry.parts = _objects(state)
+            yield from entry.parts
+            if has_changed:
                 entry.seen = state
                 records.append((entry.number, "", self._refer(state)))
 
@@ -145,7 +153,7 @@ class Mirror:
         del self._entries[entry.number]
         if self._by_id.get(id(entry.value)) is entry:
             del self._by_id[id(entry.value)]
-        entry.value = entry.seen = None
+        entry.value = entry.seen = entry.parts = None
 
     def _drop_unused(self) -> list[int]:
         """Forget what nothing on this side refers to, as it can neither be changed nor seen here again."""
@@ -161,7 +169,7 @@ def _fill(entry: Entry, parts: list[Any]) -> None:
     if entry.kind.state is None:
         raise ValueError("the object cannot change")
     entry.kind.fill(entry.value, parts)
-    entry.seen = entry.kind.state(entry.value)
+    entry.seen, entry.parts = entry.kind.state(entry.value), None
 
 
 def _is_inline(value: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import sys
 import types
 from collections.abc import Callable
@@ -19,6 +20,8 @@ _PROTOCOLS = (
     "hash neg pos abs invert round trunc floor ceil enter exit aiter anext aenter aexit await get set delete set_name"
 )
 SPECIAL = frozenset({*(f"__{name}__" for name in _PROTOCOLS.split()), *guards.GUARDS})
+# The fields of a named tuple may take these names.
+_TUPLE_METHODS = frozenset({"count", "index"})
 # `inspect` knows these by their class. None of them is data, so nothing takes a proxy for a value.
 _OPAQUE = {
     cls.__name__: cls
@@ -85,6 +88,7 @@ def outline(cls: type, bases: list[type] | None) -> list[Any]:
         names += [name for name in functions if name[:2] != "__" and not vars(cls)[name].__code__.co_flags & 0x2A0]
         names.append("__init__")
     absent = [name for name in names if lookup(cls, name) is None]
+    absent += [name for name in _TUPLE_METHODS if plain is tuple and name in getattr(cls, "_fields", ())]
     members = " ".join(name for name in names if name not in absent)
     parents = [base for base in (*(bases or ()), plain) if base is not cls and base is not object]
     return [False, str(cls.__module__), cls.__name__, members, " ".join(absent), *parents]
@@ -110,11 +114,13 @@ def make_class(bridge: Bridge, module: str, name: str, members: str, absent: str
         if member in SPECIAL or member == "__init__" or not member.startswith(("__", "_bridge_")):
             namespace[member] = method(member)
     if bridge.trusted:
-        guards.protect(bridge, name, namespace)
+        guards.protect(bridge, name, holds_data, namespace)
+    for field in _TUPLE_METHODS.intersection(absent.split() if tuple in usable else ()):
+        namespace[field] = property(functools.partial(_remote_attribute, name=field))
     if "__await__" in namespace:
         namespace["__await__"] = lambda self: awaiting.wait_for(bridge, lambda: self).__await__()
     if "__next__" in namespace and module == "builtins":
-        namespace["__next__"] = bridge.read_ahead.next
+        namespace["__next__"] = lambda self: bridge.read_ahead.next(self)
     if (module, name) == ("builtins", "function"):
         namespace["__get__"] = lambda self, owner, _=None: self if owner is None else types.MethodType(self, owner)
     try:
@@ -124,7 +130,7 @@ def make_class(bridge: Bridge, module: str, name: str, members: str, absent: str
     type.__setattr__(cls, "__abstractmethods__", frozenset())
     for base in bases:
         if type(base) is abc.ABCMeta and base.__module__ == "collections.abc":
-            base.register(cls)
+            base.register(cls)  # type: ignore[arg-type]
     return cls
 
 

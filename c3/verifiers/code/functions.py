@@ -17,7 +17,7 @@ from pydantic import Field
 from c3.data.columns import PROMPT_COLUMNS
 from c3.errors import InputError, ProviderError
 from c3.sandbox.base import Limits, Program, Result, Run, Sandbox, python_program
-from c3.sandbox.runner.exchange import FIFOS, OUR_FAULT
+from c3.sandbox.runner.exchange import FIFOS, OUR_FAULT, PASSED
 from c3.verifiers.base import Row
 from c3.verifiers.code.names import DEFINITIONS, IMPORTS, Globals
 from c3.verifiers.code.problem import (
@@ -129,7 +129,7 @@ def _outcome(answer: Result, test: Result) -> Outcome:
     for result in (answer, test):
         if result.ending != "exited":
             return Outcome.failed(result)
-    if test.ok:
+    if test.exit_code == PASSED:
         return Outcome.scored(1)
     if reason.startswith("AssertionError"):
         return Outcome.scored(0, reason)

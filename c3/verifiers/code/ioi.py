@@ -128,7 +128,8 @@ class IoiProblem(Problem):
             return compile_cpp(sandbox, (*public.items(), (path, to_bytes(text))), (*_FLAGS, *graders, path))
         except CompileError:
             for grader in graders:  # raises if the row is to blame
-                compile_trusted(sandbox, tuple(public.items()), (*_FLAGS, "-c", grader))
+                if f'{PurePosixPath(path).name}"' not in self.files[grader]:  # it may include the answer
+                    compile_trusted(sandbox, tuple(public.items()), (*_FLAGS, "-c", grader))
             raise
 
     def _compile_own(self, sandbox: Sandbox, path: str) -> dict[str, bytes]:
@@ -179,8 +180,7 @@ def _managed_outcome(manager: Result, *users: Result) -> Outcome:
         return Outcome.failed(failed[0])
     if score is not None:
         return Outcome.scored(score, last_line(manager.stderr))
-    if manager.ok:
-        raise ProviderError("the row's manager printed no score")
+    # What the answer sends decides whether a manager gets as far as its score, so this is never an error.
     return Outcome.scored(0, f"the manager gave up: {last_line(manager.stderr) or 'the conversation broke off'}")
 
 

@@ -109,6 +109,39 @@ def kept_by_tests(tests: Sequence[ast.Module], answers: Sequence[str]) -> set[st
     return outside - builders
 
 
+def consulted_classes(trees: Sequence[ast.AST], answers: Sequence[str]) -> set[str]:
+    """The classes whose members the tests use but never give to the answer, such as one with a reference solution."""
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
+    if not classes:
+        return set()
+    calls = [node for node in nodes if called_name(node) in (*answers, "candidate")]
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)]
+    assignments = [node for node in nodes if isinstance(node, ast.Assign)]
+    consulted = set()
+    for cls in classes:
+        inside = set(ast.walk(cls))
+        holders = names_in(*(node.targets[0] for node in assignments if called_name(node.value) == cls.name))
+        holders = (holders - {"self"}) | {cls.name}
+        owners = {called_name(node.value) or getattr(node.value, "id", "") for node in attributes if node not in inside}
+        is_enumeration = any(ast.unparse(base).endswith(("Enum", "Flag")) for base in cls.bases)
+        if holders & owners and not holders & names_in(*calls) and not is_enumeration:
+            consulted.add(cls.name)
+    return consulted
+
+
+def keeps_state(cls: ast.stmt) -> bool:
+    """Whether a class has variables of its own that change, which two copies of it would not share."""
+    if not isinstance(cls, ast.ClassDef):
+        return False
+    nodes = list(ast.walk(cls))
+    stores = [node.value for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)]
+    variables = [node for node in cls.body if isinstance(node, ast.Assign) and "__slots__" not in names_in(node)]
+    has_container = any(ast.unparse(node.value) in ("[]", "{}", "set()") for node in variables)
+    sets_global = any(isinstance(node, ast.Global) for node in nodes)
+    return has_container or sets_global or bool({cls.name, "cls", "type"} & names_in(*stores))
+
+
 def mentions(question: str, name: str) -> bool:
     """Whether the question speaks of the name as code, and not as a word."""
     word = re.escape(name)

@@ -26,7 +26,8 @@ _AMOUNT = re.compile(
 _KIND = r"(?:absolute|relative)"
 _ANSWER = r"\b(?:answers?|outputs?|results?|print\w*|accept\w*|correct|judge\w*|jury|allowed|permitted|tolerated)\b"
 _ACCEPTED = (
-    r"\b(?:accepted|acceptable|allowed|tolerated|ignored|checker|(?:considered|judged|regarded|counted|treated)(?: as| to be)? \w+)\b"
+    r"\b(?:accepted|acceptable|allowed|tolerated|ignored|checker)\b"
+    r"|\b(?:considered|judged|regarded|counted|treated) \w+"
     r"|\b(?:correct|actual|exact|true|expected|jury's|judge's|reference|optimal) (?:answer|value|output|result|one)"
     r"|\b(?:accurate|correct) (?:to )?within|\b(?:your|the) (?:answer|output) (?:must|should) "
 )
@@ -117,8 +118,10 @@ def _sentences(row: Row) -> list[str]:
     texts = []
     for value in map(row.get, _TEXT_COLUMNS):
         for part in value if isinstance(value, list) else [value]:
-            is_message = isinstance(part, dict) and part.get("role", part.get("from")) not in ("assistant", "gpt")
-            texts.append(part.get("content", part.get("value")) if is_message else part)
+            if not isinstance(part, dict):
+                texts.append(part)
+            elif part.get("role", part.get("from")) not in ("assistant", "gpt"):
+                texts.append(part.get("content", part.get("value")))
     text = _MARKUP.sub("", "\n\n".join(text for text in texts if isinstance(text, str))).translate(_PLAIN).lower()
     sentences = (" ".join(sentence.split()) for sentence in re.split(r"[.!?](?:\s|<)|\n\n", text))
     return [sentence[-_LONGEST_SENTENCE:] for sentence in sentences]
