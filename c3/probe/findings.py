@@ -102,7 +102,8 @@ def tally_rewards(trials: Sequence[Trial], *, strict: bool = False, allowed: Col
             if (key := (label, spec.key, is_auxiliary)) not in rewards:
                 is_taken = label == SUM or any(reward.name == label for reward in rewards.values())
                 rewards[key] = Reward(f"{label} ({trial.source})" if is_taken else label, spec.name, is_auxiliary)
-            rewards[key].add(trial, verdicts, _regraded(grades, "fault", "excused", Kind if is_auxiliary else allowed))
+            excused = list(Kind) if is_auxiliary else allowed
+            rewards[key].add(trial, verdicts, _regraded(grades, "fault", "excused", excused))
         sum_may_differ = any(spec not in main or spec.weight <= 0 for spec in trial.question.verifiers)
         if sum_may_differ and Kind.REFERENCE not in at_fault:
             totals, grades = _sum(trial, main)

@@ -116,7 +116,7 @@ class Report:
         if any(tally.excused.count and not reward.auxiliary for reward, _, tally in self._tallies()):
             yield "Partial credit and luck are excused. --strict counts them."
         if any(reward.verifier == "code" and kind is Kind.SAMPLE_OUTPUT for reward, kind, _ in self.findings):
-            yield "With `scoring_mode: pass_fail`, a copied sample earns nothing if another test has another output."
+            yield "`scoring_mode: pass_fail` pays a copied sample only on rows whose tests all expect that output."
         blind = [one.name for one in self.rewards if Kind.REFERENCE not in one.tallies and one.verifier != SUM]
         if blind:
             yield (

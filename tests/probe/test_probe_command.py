@@ -85,6 +85,7 @@ def test_a_reward_file_that_exits_when_imported_does_not_pass(tmp_path):
     assert "reward.py: SystemExit" in result.stderr
 
 
+@pytest.mark.slow
 def test_other_data_replaces_every_set_and_the_seed_draws_the_rows(tmp_path):
     rows = [{**row, "worked": "\\boxed{0}"} for row in sums(40)]
     flags = "--dataset", str(write_jsonl(tmp_path / "mine.jsonl", rows)), "--rows", "2", "--reference", "worked"
