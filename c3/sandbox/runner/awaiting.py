@@ -34,7 +34,7 @@ class Tasks:
 
     def __init__(self) -> None:
         self._loop: AbstractEventLoop | None = None
-        self._tasks: list[Future[Any]] = []
+        self._tasks: list[Future[object]] = []
 
     def start(self, awaitable: Any) -> int:
         import asyncio
@@ -45,7 +45,7 @@ class Tasks:
         self._tasks.append(asyncio.ensure_future(awaitable, loop=loop))
         return len(self._tasks) - 1
 
-    def poll(self, number: int, cancel: bool) -> tuple[Any, ...]:
+    def poll(self, number: int, cancel: bool) -> tuple[object, ...]:
         """The task's result in a tuple, which is empty while it runs."""
         task = self._tasks[number]
         if cancel:
@@ -61,7 +61,7 @@ class ReadAhead:
 
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
-        self._fetched: dict[int, tuple[Any, collections.deque[Any], BaseException | None]] = {}
+        self._fetched: dict[int, tuple[object, collections.deque[object], BaseException | None]] = {}
         self.streak = 0
 
     def next(self, iterator: Any) -> Any:
@@ -79,7 +79,7 @@ class ReadAhead:
         raise error or StopIteration
 
 
-def take(iterator: Any, count: int) -> tuple[Any, ...]:
+def take(iterator: Any, count: int) -> tuple[object, ...]:
     """What ended the iteration or None, and then up to `count` items."""
     items = []
     try:

@@ -27,9 +27,9 @@ _eval, _exec, _compile = eval, exec, compile
 class Evaluator:
     """`literals` are the tests' own strings, which run as they are. Any other sees only the `visible` names."""
 
-    def __init__(self, scope: dict[str, Any], literals: Sequence[str], visible: Sequence[str]) -> None:
+    def __init__(self, scope: dict[str, object], literals: Sequence[str], visible: Sequence[str]) -> None:
         self._scope, self._literals, self._visible = scope, set(literals), {*visible, *_CLASSES, *_MODULES}
-        self._sources: dict[CodeType, tuple[Any, str]] = {}
+        self._sources: dict[CodeType, tuple[object, str]] = {}
         self._modules = {name: __import__(name) for name in _MODULES}
         public = {name for owner in (*_DATA, *self._modules.values()) for name in dir(owner) if name[0] != "_"}
         self._attributes = {*public, *_CLASSES} - {"format", "format_map"}  # a format can name any attribute
@@ -37,7 +37,7 @@ class Evaluator:
     def install(self) -> None:
         vars(builtins).update(eval=self._runner(_eval, "eval"), exec=self._runner(_exec, "exec"), compile=self._compile)
 
-    def _compile(self, source: Any, filename: Any, mode: str, *others: Any, **keywords: Any) -> Any:
+    def _compile(self, source: Any, filename: Any, mode: str, *others: object, **keywords: Any) -> object:
         code = _compile(
             source,
             filename,
@@ -50,8 +50,8 @@ class Evaluator:
             self._sources[code] = source, mode
         return code
 
-    def _runner(self, real: Any, mode: str) -> Any:
-        def run(source: Any, globals: Any = None, locals: Any = None) -> Any:
+    def _runner(self, real: Any, mode: str) -> object:
+        def run(source: object, globals: object = None, locals: object = None) -> object:
             caller = sys._getframe(1)
             spaces = (
                 (caller.f_globals, caller.f_locals if locals is None else locals)

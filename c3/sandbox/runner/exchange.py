@@ -41,7 +41,7 @@ class Bridge:
         self.mirror = Mirror(int(trusted), self.objects.describe, self.objects.revive)
         self.news: Callable[[], list[object]] = list
         """Gives the names that this side's code has bound anew and their values, in turn, to go with each message."""
-        self.on_news: Callable[[dict[str, Any]], None] = lambda news: None
+        self.on_news: Callable[[dict[str, object]], None] = lambda news: None
         self.exits: list[BaseException] = []
         """The `SystemExit`s of the other side, which must not end this one well."""
         self._operations = operations.table(trusted)
@@ -51,7 +51,7 @@ class Bridge:
         requests, replies = (open(name, "wb" if self.trusted == (name == FIFOS[0]) else "rb") for name in FIFOS)
         self._outgoing, self._incoming = (requests, replies) if self.trusted else (replies, requests)
 
-    def ask(self, operation: str, /, *operands: Any, **keywords: Any) -> Any:
+    def ask(self, operation: str, /, *operands: Any, **keywords: object) -> Any:
         sys.setrecursionlimit(sys.getrecursionlimit() + _OWN_FRAMES)
         try:
             with self._turn:
@@ -73,20 +73,20 @@ class Bridge:
             self.exits.append(error)
         raise error
 
-    def serve_forever(self, **further: Callable[..., Any]) -> NoReturn:
+    def serve_forever(self, **further: Callable[..., object]) -> NoReturn:
         self._operations.update(further)
         sys.setrecursionlimit(sys.getrecursionlimit() + _OWN_FRAMES)
         self._turn.acquire()
         while True:
             self._serve(*self._receive(), lends_turn=True)
 
-    def _note(self, operation: str, operands: Sequence[Any]) -> None:
+    def _note(self, operation: str, operands: Sequence[object]) -> None:
         self.read_ahead.streak = 0
         compares = operation == "method" and operands[1] in ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
         if not compares and operation not in _LEAVES_OBJECTS_ALONE:
             self.suspicions.readings.clear()
 
-    def _serve(self, operation: str, operands: list[Any], names: list[str], lends_turn: bool = False) -> None:
+    def _serve(self, operation: str, operands: list[object], names: list[str], lends_turn: bool = False) -> None:
         count = len(operands) - len(names)
         if lends_turn:  # to the answer's other threads, which may call back
             self._turn.release()
@@ -106,7 +106,7 @@ class Bridge:
             verb, value = (verb, value) if index is None else ("operand", index)
         self._send(verb, [value], [], operands)
 
-    def _send(self, verb: str, values: list[Any], names: list[str], touched: Sequence[Any] = ()) -> None:
+    def _send(self, verb: str, values: list[object], names: list[str], touched: Sequence[Any] = ()) -> None:
         try:
             packed = self.mirror.pack([*values, *self.news()], touched)
             line = _ENCODER.encode([verb, names, len(values), time.process_time(), *packed]).encode(

@@ -52,7 +52,7 @@ def hides(bridge: Bridge, class_name: str, name: str, holds_data: bool = False) 
     return (name in _PREDICATES or (holds_data and name in _SEARCHES)) and class_name not in bridge.suspicions.classes
 
 
-def reading(value: Any) -> Any:
+def reading(value: Any) -> object:
     """The plain value that an object stands for. This runs on the answer's side."""
     cls = type(value)
     if isinstance(value, collections.UserString):
@@ -67,7 +67,7 @@ def reading(value: Any) -> Any:
     return fields[0] if len(fields) == 1 else fields
 
 
-def accepts_anything(value: Any, name: str) -> bool:
+def accepts_anything(value: object, name: str) -> bool:
     """Whether the method says yes to an object that it cannot know. This runs on the answer's side."""
     try:
         result = getattr(value, name)(object())
@@ -80,11 +80,11 @@ def _guarded(bridge: Bridge, name: str, forward: Method) -> Method:
     return lambda self, *arguments: GUARDS[name](bridge, name, forward, self, *arguments)
 
 
-def _is_answers(value: Any) -> bool:
+def _is_answers(value: object) -> bool:
     return type(type(value)).__name__ == "ProxyClass"
 
 
-def _compare(bridge: Bridge, name: str, forward: Method, self: Any, other: Any) -> Any:
+def _compare(bridge: Bridge, name: str, forward: Method, self: object, other: object) -> object:
     if name == "__ne__":
         return not self == other
     if _is_answers(other) and not kinds.kind_of(type(other)):
@@ -115,14 +115,14 @@ def _compare_blind(bridge: Bridge, name: str, self: Any, other: Any) -> Any:
     return bool(getattr(__import__("operator"), name)(plain, other))
 
 
-def _contains(bridge: Bridge, name: str, forward: Method, self: Any, item: Any) -> bool:
+def _contains(bridge: Bridge, name: str, forward: Method, self: Any, item: object) -> bool:
     cls = type(self)
     if cls.__name__ in bridge.suspicions.classes:
         return not bridge.ask("accepts", self, name) and bool(forward(self, item))
     return any(one is item or one == item for one in self) and bool(forward(self, item))
 
 
-def _calculate(bridge: Bridge, name: str, forward: Method, self: Any, *operands: Any) -> Any:
+def _calculate(bridge: Bridge, name: str, forward: Method, self: object, *operands: object) -> object:
     told = bridge.suspicions.told
     shows_value = not all(map(_is_answers, operands)) and not (name == "__radd__" and operands == (0,))
     after_telling = any(id(one) in told for one in (self, *operands))
@@ -143,7 +143,7 @@ def _calculate(bridge: Bridge, name: str, forward: Method, self: Any, *operands:
     return NotImplemented if is_difference and not _is_answers(result) else result
 
 
-def _measure(bridge: Bridge, name: str, forward: Method, self: Any, *arguments: Any) -> Any:
+def _measure(bridge: Bridge, name: str, forward: Method, self: object, *arguments: object) -> object:
     if id(self) not in bridge.suspicions.told:
         return forward(self, *arguments)
     if name in ("__abs__", "__neg__", "__pos__") and _is_answers(result := forward(self)):
@@ -153,7 +153,9 @@ def _measure(bridge: Bridge, name: str, forward: Method, self: Any, *arguments: 
     raise TypeError("an object that was given the test's number cannot be asked for a number")
 
 
-def _exit(bridge: Bridge, name: str, forward: Method, self: Any, cls: Any, error: Any, traceback: Any) -> Any:
+def _exit(
+    bridge: Bridge, name: str, forward: Method, self: object, cls: object, error: object, traceback: object
+) -> object:
     """A context manager may not swallow a failed assertion."""
     if not isinstance(error, AssertionError):
         return forward(self, cls, error, traceback)

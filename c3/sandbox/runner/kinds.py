@@ -15,18 +15,18 @@ from typing import Any, NamedTuple
 
 
 class Kind(NamedTuple):
-    head: Callable[[Any], Sequence[Any]] = lambda value: ()
+    head: Callable[[Any], Sequence[object]] = lambda value: ()
     """The parts that never change."""
-    make: Callable[..., Any] | None = None
+    make: Callable[..., object] | None = None
     """Builds from the head, where the class's constructor does not. A subclass then arrives as its base."""
-    state: Callable[[Any], list[Any]] | None = None
+    state: Callable[[Any], list[object]] | None = None
     """The parts that can change."""
     fill: Callable[[Any, list[Any]], object] = lambda value, parts: None
     hashes: bool = False
     """Whether `fill` hashes the parts, which must be complete by then."""
 
 
-def _pairs(parts: list[Any]) -> zip[tuple[Any, Any]]:
+def _pairs(parts: list[object]) -> zip[tuple[object, object]]:
     return zip(parts[::2], parts[1::2], strict=True)
 
 
@@ -39,7 +39,7 @@ def _fill_dict(value: Any, parts: list[Any]) -> None:
     dict.update(value, _pairs(parts))
 
 
-def _ordered_state(value: Any) -> list[Any]:
+def _ordered_state(value: Any) -> list[object]:
     # Its iterator hashes each key, which for a proxy sends a message. The collector lists them in order and does not.
     pairs = {id(key): (key, item) for key, item in dict.items(value)}
     return [part for key in gc.get_referents(value) for part in pairs.pop(id(key), ())]
@@ -56,7 +56,7 @@ def _fill_default(value: Any, parts: list[Any]) -> None:
     _fill_dict(value, parts[1:])
 
 
-def _fill_set(value: Any, parts: list[Any]) -> None:
+def _fill_set(value: Any, parts: list[object]) -> None:
     """A set's order depends on how it was built, so the usual ways are tried until one gives the same order."""
     ways: tuple[Callable[[list[Any]], Any], ...] = (iter, frozenset, reversed, dict.fromkeys, iter)
     for way in ways:
@@ -111,7 +111,7 @@ def _fields(*names: str) -> Callable[[Any], Sequence[Any]]:
     return lambda value: [getattr(value, name) for name in names]
 
 
-def _whole(make: Callable[[Sequence[Any]], Any]) -> Kind:
+def _whole(make: Callable[[Sequence[Any]], object]) -> Kind:
     return Kind(list, lambda *items: make(items))
 
 
@@ -181,7 +181,7 @@ def base_of(name: str) -> Any:
     return getattr(__import__(module), attribute)
 
 
-def build(name: str, cls: type | None, head: Sequence[Any]) -> Any:
+def build(name: str, cls: type | None, head: Sequence[object]) -> object:
     """An instance of the kind, or of its subclass `cls`, whose constructor is not run. Its state is still empty."""
     if make := KINDS[name].make:
         return make(*head)
@@ -190,7 +190,7 @@ def build(name: str, cls: type | None, head: Sequence[Any]) -> Any:
     return base(*arguments) if cls is None else base.__new__(cls, *arguments)
 
 
-def attributes(value: Any) -> list[Any]:
+def attributes(value: object) -> list[object]:
     """The names and values of an instance's own attributes, in turn."""
     parts = _dict_state(object.__getattribute__(value, "__dict__")) if type(value).__dictoffset__ else []
     for name in slots(type(value)):
@@ -206,7 +206,7 @@ def slots(cls: type) -> list[str]:
     return [name for base in owners for name, item in vars(base).items() if type(item).__name__ == "member_descriptor"]
 
 
-def set_attributes(value: Any, parts: list[Any]) -> None:
+def set_attributes(value: object, parts: list[object]) -> None:
     """Undo `attributes`. No attribute may hide a method, since tests trust the methods of their own classes."""
     cls, in_slots = type(value), slots(type(value))
     own = object.__getattribute__(value, "__dict__") if cls.__dictoffset__ else {}

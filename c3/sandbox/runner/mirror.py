@@ -25,7 +25,7 @@ class Entry:
 
     __slots__ = ("kind", "number", "parts", "pinned", "seen", "value")
 
-    def __init__(self, number: int, value: Any, kind: Kind, pinned: bool) -> None:
+    def __init__(self, number: int, value: object, kind: Kind, pinned: bool) -> None:
         self.number, self.value, self.kind, self.pinned = number, value, kind, pinned
         self.seen: list[object] | None = None
         """Its state as the other side knows it."""
@@ -39,8 +39,8 @@ class Mirror:
     def __init__(
         self,
         first_number: int,
-        describe: Callable[[Any], tuple[str, Kind, Sequence[Any], bool]],
-        revive: Callable[[str, list[Any]], tuple[Any, Kind, bool]],
+        describe: Callable[[object], tuple[str, Kind, Sequence[object], bool]],
+        revive: Callable[[str, list[object]], tuple[object, Kind, bool]],
     ) -> None:
         self._describe, self._revive = describe, revive
         self._parity, self._numbers = first_number, itertools.count(first_number, 2)
@@ -57,7 +57,7 @@ class Mirror:
         entry = self._by_id[id(new)] = self._by_id.pop(id(old))
         entry.value = new
 
-    def pack(self, values: Sequence[Any], touched: Sequence[Any] = ()) -> list[Any]:
+    def pack(self, values: Sequence[object], touched: Sequence[object] = ()) -> list[Any]:
         """JSON for the values, and for the changes in them, in `touched` and, credit allowing, in all else."""
         records: list[Any] = []
         self._credit += _CREDIT_A_MESSAGE
@@ -96,7 +96,7 @@ class Mirror:
         finally:
             self._unpacking -= 1
 
-    def _walk(self, roots: list[Any], visited: set[int], records: list[Any]) -> None:
+    def _walk(self, roots: list[object], visited: set[int], records: list[object]) -> None:
         stack = [iter(_objects(roots))]
         while stack:
             for value in stack[-1]:
@@ -106,7 +106,7 @@ class Mirror:
             else:
                 stack.pop()
 
-    def _visit(self, value: Any, visited: set[int], records: list[Any]) -> Iterator[Any]:
+    def _visit(self, value: object, visited: set[int], records: list[object]) -> Iterator[object]:
         """Yields each object that has to be recorded before the next record of this one."""
         entry = self._by_id.get(id(value))
         if entry is None:
@@ -133,19 +133,19 @@ class Mirror:
                 entry.seen = state
                 records.append((entry.number, "", self._refer(state)))
 
-    def _refer(self, parts: Sequence[Any]) -> Sequence[Any]:
+    def _refer(self, parts: Sequence[object]) -> Sequence[object]:
         self._note_traffic(parts)
         if _all_inline(parts):
             return parts
         return [part if _is_inline(part) else (self._by_id[id(part)].number,) for part in parts]
 
-    def _resolve(self, parts: list[Any]) -> list[Any]:
+    def _resolve(self, parts: list[object]) -> list[object]:
         return [self._entries[part[0]].value if type(part) is list else part for part in parts]
 
-    def _note_traffic(self, parts: Sequence[Any]) -> None:
+    def _note_traffic(self, parts: Sequence[object]) -> None:
         self._credit += _CREDIT_A_PART * (_COST_OF_AN_OBJECT + len(parts))
 
-    def _add(self, number: int, value: Any, kind: Kind, pinned: bool) -> Entry:
+    def _add(self, number: int, value: object, kind: Kind, pinned: bool) -> Entry:
         entry = self._entries[number] = self._by_id[id(value)] = Entry(number, value, kind, pinned)
         return entry
 
@@ -165,14 +165,14 @@ class Mirror:
         return dropped
 
 
-def _fill(entry: Entry, parts: list[Any]) -> None:
+def _fill(entry: Entry, parts: list[object]) -> None:
     if entry.kind.state is None:
         raise ValueError("the object cannot change")
     entry.kind.fill(entry.value, parts)
     entry.seen, entry.parts = entry.kind.state(entry.value), None
 
 
-def _is_inline(value: Any) -> bool:
+def _is_inline(value: object) -> bool:
     return type(value) in _INLINE or (type(value) is int and -_LARGEST < value < _LARGEST)
 
 
@@ -181,11 +181,11 @@ def _all_inline(parts: Sequence[Any]) -> bool:
     return types <= _INLINE or (types == {int} and -_LARGEST < min(parts) and max(parts) < _LARGEST)
 
 
-def _objects(parts: Sequence[Any]) -> list[Any]:
+def _objects(parts: Sequence[object]) -> list[object]:
     return [] if _all_inline(parts) else [part for part in parts if not _is_inline(part)]
 
 
-def _same(parts: list[Any], others: list[Any]) -> bool:
+def _same(parts: list[object], others: list[object]) -> bool:
     if len(parts) != len(others):
         return False
     if all(map(operator.is_, parts, others)):

@@ -116,7 +116,7 @@ class Objects:
             return "instance", _with_attributes(None), [cls], False
         return self._describe_by_name(value, cls)
 
-    def _describe_by_name(self, value: Any, cls: type) -> tuple[str, Kind, Sequence[Any], bool] | None:
+    def _describe_by_name(self, value: Any, cls: type) -> tuple[str, Kind, Sequence[object], bool] | None:
         if cls is TracebackType:
             return "traceback", _FIXED, [], False
         for module, names in _CONSTANTS.items():
@@ -130,7 +130,7 @@ class Objects:
             return "import", _FIXED, [value.__module__, value.__qualname__], True
         return None
 
-    def _describe_class(self, cls: type) -> tuple[str, Kind, Sequence[Any], bool]:
+    def _describe_class(self, cls: type) -> tuple[str, Kind, Sequence[object], bool]:
         if cls in self.shared:
             return "shared", _FIXED, [self.shared[cls]], True
         bases = [base for base in cls.__bases__ if base is not object]
@@ -157,7 +157,7 @@ class Objects:
         is_plain = f"{module}.{name}" in _PLAIN_CLASSES or module in ("collections.abc", "abc")
         return found if is_plain or issubclass(found, BaseException) else None
 
-    def _exception(self, cls: Any, arguments: Any, extra: Any, cause: Any) -> BaseException:
+    def _exception(self, cls: Any, arguments: Any, extra: Any, cause: object) -> BaseException:
         if not issubclass(cls, BaseException):
             raise TypeError("not an exception")
         base = next(base for base in cls.__mro__ if base.__module__ == "builtins")
@@ -175,7 +175,7 @@ def _with_attributes(name: str | None) -> Kind:
     """The kind of an instance of a shared class, which has attributes besides what its base holds."""
     base = KINDS[name] if name else _FIXED
 
-    def state(value: Any) -> list[Any]:
+    def state(value: object) -> list[object]:
         own = kinds.attributes(value)
         return [*own, None, *base.state(value)] if base.state else own
 

@@ -32,26 +32,26 @@ _HARMLESS = frozenset(
 )
 
 
-def _method(cls: Any, name: str, target: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def _method(cls: Any, name: str, target: object, /, *arguments: object, **keywords: object) -> object:
     found = proxies.lookup(cls.cls if type(cls) is Shape else cls, name)
     bound = found.__get__(target, type(target)) if hasattr(type(found), "__get__") else found
     return bound(*arguments, **keywords)
 
 
-def _getattr(target: Any, name: str) -> Any:
+def _getattr(target: object, name: str) -> object:
     return getattr(target.cls if type(target) is Shape else target, name)
 
 
-def _derive(name: str, bases: tuple[type, ...], members: dict[str, Any]) -> type:
+def _derive(name: str, bases: tuple[type, ...], members: dict[str, object]) -> type:
     return types.new_class(
         name, bases, exec_body=lambda namespace: [*map(namespace.__setitem__, *zip(*members.items(), strict=True))]
     )
 
 
-def table(trusted: bool) -> dict[str, Callable[..., Any]]:
+def table(trusted: bool) -> dict[str, Callable[..., object]]:
     """The operations that a side serves."""
     tasks = awaiting.Tasks()
-    both: dict[str, Callable[..., Any]] = {
+    both: dict[str, Callable[..., object]] = {
         "call": lambda function, /, *arguments, **keywords: function(*arguments, **keywords),
         "method": _method,
         "take": awaiting.take,
@@ -75,13 +75,13 @@ def table(trusted: bool) -> dict[str, Callable[..., Any]]:
     }
 
 
-def _public_attribute(target: Any, name: str) -> Any:
+def _public_attribute(target: object, name: str) -> object:
     if name == "__dict__":
         return {key: item for key, item in vars(target).items() if not key.startswith("_")}
     return getattr(target, name)
 
 
-def permitted(bridge: Bridge, operation: str, operands: list[Any]) -> bool:
+def permitted(bridge: Bridge, operation: str, operands: list[object]) -> bool:
     """Whether the answer may ask this of the tests. It may use what it was given, but not look behind it."""
     if operation == "poll":
         return True

@@ -33,35 +33,35 @@ _OPAQUE = {
 class ProxyClass(abc.ABCMeta):
     _bridge_: Bridge
 
-    def __new__(mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> ProxyClass:
+    def __new__(mcs, name: str, bases: tuple[type, ...], namespace: dict[str, object]) -> ProxyClass:
         """A test derives a class from one of the answer's, so the answer's side derives one too."""
         cls = super().__new__(mcs, name, bases, namespace)
         members = {key: item for key, item in namespace.items() if key != "__classcell__"}
         cls._bridge_.mirror.replace(cls._bridge_.ask("derive", name, bases, members), cls)
         return cls
 
-    def __call__(cls, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(cls, /, *arguments: object, **keywords: object) -> object:
         return cls._bridge_.ask("call", cls, *arguments, **keywords)
 
-    def __getattr__(cls, name: str) -> Any:
+    def __getattr__(cls, name: str) -> object:
         if name.startswith(("__array", "_abc_", "__abstract")) or not cls._bridge_.mirror.entry(cls):
             raise AttributeError(name)
         return cls._bridge_.ask("getattr", cls, name)
 
-    def __setattr__(cls, name: str, value: Any) -> None:
+    def __setattr__(cls, name: str, value: object) -> None:
         if cls._bridge_.mirror.entry(cls):
             cls._bridge_.ask("setattr", cls, name, value)
         else:
             super().__setattr__(name, value)
 
     # An enumeration is a collection.
-    def __iter__(cls) -> Any:
+    def __iter__(cls) -> object:
         return cls._bridge_.ask("iter", cls)
 
-    def __len__(cls) -> Any:
+    def __len__(cls) -> object:
         return cls._bridge_.ask("len", cls)
 
-    def __getitem__(cls, key: Any) -> Any:
+    def __getitem__(cls, key: object) -> object:
         return cls._bridge_.ask("getitem", cls, key)
 
     def __bool__(cls) -> bool:
@@ -97,13 +97,13 @@ def outline(cls: type, bases: list[type] | None) -> list[Any]:
 def make_class(bridge: Bridge, module: str, name: str, members: str, absent: str, *bases: Any) -> type:
     usable = [base for base in dict.fromkeys(bases) if _can_derive(bridge, base)]
     holds_data = any(kinds.kind_of(base) or issubclass(base, BaseException) for base in usable)
-    namespace: dict[str, Any] = {"_bridge_": bridge, "__module__": module, "__setattr__": _forward("setattr")}
+    namespace: dict[str, object] = {"_bridge_": bridge, "__module__": module, "__setattr__": _forward("setattr")}
     namespace.update(__delattr__=_forward("delattr"), __copy__=_forward("copy"), __dir__=_forward("dir"))
     namespace.update(__deepcopy__=lambda self, memo: bridge.ask("deepcopy", self), __reduce_ex__=_reduce)
     namespace["__getattr__" if holds_data else "__getattribute__"] = _remote_attribute if holds_data else _attribute
     namespace.update(dict.fromkeys(SPECIAL.intersection(absent.split())))
 
-    def method(member: str) -> Callable[..., Any]:
+    def method(member: str) -> Callable[..., object]:
         def forward(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
             return bridge.ask("method", cls, member, self, *arguments, **keywords)
 
@@ -134,15 +134,15 @@ def make_class(bridge: Bridge, module: str, name: str, members: str, absent: str
     return cls
 
 
-def make_instance(cls: Any) -> Any:
+def make_instance(cls: Any) -> object:
     if (cls.__module__, cls.__name__) != ("builtins", "coroutine"):
         return object.__new__(cls)
     # `asyncio.run` wants a real coroutine, which then stands for the other side's.
-    coroutine: Any = awaiting.wait_for(cls._bridge_, lambda: coroutine)
+    coroutine: object = awaiting.wait_for(cls._bridge_, lambda: coroutine)
     return coroutine
 
 
-def _can_derive(bridge: Bridge, base: Any) -> bool:
+def _can_derive(bridge: Bridge, base: object) -> bool:
     if not isinstance(base, type) or base is object:
         return False
     if is_proxy_class(base) or base in bridge.objects.shared or issubclass(base, BaseException):
@@ -150,11 +150,11 @@ def _can_derive(bridge: Bridge, base: Any) -> bool:
     return f"{base.__module__}.{base.__name__}" in kinds.KINDS and bool(base.__flags__ & 1 << 10)
 
 
-def _forward(operation: str) -> Callable[..., Any]:
+def _forward(operation: str) -> Callable[..., object]:
     return lambda self, *arguments: type(self)._bridge_.ask(operation, self, *arguments)
 
 
-def _attribute(self: Any, name: str) -> Any:
+def _attribute(self: object, name: str) -> Any:
     cls = type(self)
     if name == "__class__":
         return _OPAQUE.get(cls.__name__, cls) if cls.__module__ == "builtins" else cls
@@ -163,17 +163,17 @@ def _attribute(self: Any, name: str) -> Any:
     return _remote_attribute(self, name)
 
 
-def _remote_attribute(self: Any, name: str) -> Any:
+def _remote_attribute(self: Any, name: str) -> object:
     bridge = type(self)._bridge_
     if name.startswith("__array") or (bridge.trusted and guards.hides(bridge, type(self).__name__, name)):
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
     return bridge.ask("getattr", self, name)
 
 
-def _reduce(self: Any, protocol: int) -> tuple[Any, ...]:
+def _reduce(self: Any, protocol: int) -> tuple[object, ...]:
     return unpickle, (type(self)._bridge_.ask("pickle", self),)
 
 
-def unpickle(content: bytes) -> Any:
+def unpickle(content: bytes) -> object:
     """Load, on the other side, an object that was pickled there."""
     return sys.modules[f"{__package__}.bridge"].end.ask("unpickle", content)
