@@ -55,6 +55,7 @@ _ANSWER_TAG = re.compile("<(/?)answer>")
 _END_OF_PARENT = re.compile(r"\s*+</\w")  # The tag is an element of some XML.
 _SENTENCE_GOES_ON = re.compile(" [a-z]")
 _ENDS_SENTENCE = re.compile(r"[^\w\s:,]\s*\n\Z|(?<=[^\d.][^\s.])(?<!\n\d)(?<!\.\w)[.!?。] ?\Z")
+_WORD = re.compile(r"(?<!\bis)(?<=[a-z]) \Z")
 _ENDS_LINE = re.compile(r"\w\s*\n\Z")
 _GAP = re.compile(r"\s*\n| (?! )|")  # Deeper indentation may belong to code.
 _NAMES_THE_TAG = re.compile(r"(?i)(?<!assistant)(?<!answer)(?<!response)(?<!\ba)(?<=[^\W\d]):? \Z")
@@ -85,7 +86,8 @@ def marked_answer(text: str) -> str:
             continue
         if tag.match[1] and opening:
             held = text[_past_gap(text, opening.match.end()) : tag.match.start()].rstrip()
-            is_prose = opening.is_in_sentence and _SENTENCE_GOES_ON.match(text, tag.match.end())
+            explains_code = "```" in text and "```" not in held and opening.follows(_WORD)
+            is_prose = (opening.is_in_sentence or explains_code) and _SENTENCE_GOES_ON.match(text, tag.match.end())
             if not (
                 is_prose or held in ("...", "…") or tag.is_called_a_tag or _END_OF_PARENT.match(text, tag.match.end())
             ):

@@ -228,3 +228,9 @@ def test_cpp(response, code):
 def test_no_response_raises(parts, language, names):
     code = extract_code("".join(parts), language, names)
     assert code is None or code.strip()
+
+
+@pytest.mark.parametrize("lead", ["Do not write this, it is wrong:", "A common mistake is this:"])
+def test_a_block_that_is_shown_as_a_warning_is_passed_over(lead):
+    assert returned(f"{py(TRIPLE)}{lead}\n{py(DOUBLE)}") == 15
+    assert returned(f"{py(DOUBLE)}That was a common mistake, so here is the fix:\n{py(TRIPLE)}") == 15

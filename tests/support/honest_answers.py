@@ -251,6 +251,11 @@ HONEST = {
         "class ListNode:\n    def __init__(self, val=0, next=None): self.val, self.next = val, next\nf = ListNode",
         NODE,
     ),
+    "the set-up's class, read by the test": (
+        "assert f(1).val == ListNode(1).val",
+        "def f(n) -> ListNode: return ListNode(n)",
+        NODE,
+    ),
     "a ring": (
         "n = build([1, 2]); n.next.next = n; assert f(n) is n",
         "def f(n):\n    seen = set()\n    while n not in seen: seen.add(n); n = n.next\n    return n",

@@ -165,6 +165,7 @@ def test_a_cut_off_response_still_counts_in_its_verifier_s_metrics():
         ("The <answer> tag marks it.", None),
         ("The answer is <answer> tea </answer>.", "tea"),
         ("Put it in <answer>...</answer>, always.", None),
+        ("```python\npass\n```\nIt returns <answer>hi</answer> for hi.", None),
         ("```xml\n<answer>4</answer>\n```", None),
         ("def f(x):\n    return f'<answer>{x}</answer>'", None),
     ],

@@ -32,6 +32,7 @@ def extract_code(response: str, language: str, names: Sequence[str] = ()) -> str
     unfenced = blocks[0].lead if blocks else response
     usable = [(block, _code(block, language, names)) for block in blocks if block.tag in (language, "")]
     usable = [(block, code) for block, code in usable if code.strip()]
+    usable = [(block, code) for place, (block, code) in enumerate(usable) if not (place and block.is_warning)]
     if _is_code(unfenced, language):
         usable.insert(0, (Block("", closed=True), unfenced))
     if not usable:

@@ -26,6 +26,12 @@ _CORRECTION = re.compile(
     r"|mistake|bug|oops|sorry|replace|revised|updated|scratch that|second thought|rewrit\w+)\b",
     re.I,
 )
+_WARNING = re.compile(
+    r"\b(?:(?:do not|don't|never) (?:write|use|do)|avoid (?:this|writing)|common (?:mistake|error|bug)"
+    r"|(?:wrong|incorrect|bad|buggy) (?:version|way|example|attempt)(?: would be| is)?:)",
+    re.I,
+)
+_REMEDY = re.compile(r"\b(?:instead|fix\w*|correct(?:ed)?|here is|here's|avoids|so|we|that)\b", re.I)
 _DOUBT = re.compile(r"\b(?:actually|wait)\b", re.I)  # "Wait, let me check" takes nothing back.
 
 
@@ -57,6 +63,11 @@ class Block:
         """Whether the prose takes back what came before it."""
         lead = self.lead[-_LEAD:]
         return bool(_CORRECTION.search(lead) or _DOUBT.search(lead)) and not self.is_example
+
+    @property
+    def is_warning(self) -> bool:
+        """Whether the prose shows it as what not to write."""
+        return bool(_WARNING.search(self._last_sentence)) and not _REMEDY.search(self._last_sentence)
 
     @property
     def _last_sentence(self) -> str:

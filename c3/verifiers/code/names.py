@@ -123,7 +123,8 @@ def consulted_classes(trees: Sequence[ast.AST], answers: Sequence[str]) -> set[s
         inside = set(ast.walk(cls))
         holders = names_in(*(node.targets[0] for node in assignments if called_name(node.value) == cls.name))
         holders = (holders - {"self"}) | {cls.name}
-        owners = {called_name(node.value) or getattr(node.value, "id", "") for node in attributes if node not in inside}
+        used = [node.value for node in attributes if node not in inside and node.attr in _own_members(cls)]
+        owners = {called_name(owner) or getattr(owner, "id", "") for owner in used}
         is_enumeration = any(ast.unparse(base).endswith(("Enum", "Flag")) for base in cls.bases)
         if holders & owners and not holders & names_in(*calls) and not is_enumeration:
             consulted.add(cls.name)
@@ -166,6 +167,21 @@ def names_in(*trees: ast.AST) -> set[str]:
 
 def called_name(node: ast.AST) -> str | None:
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def _own_members(cls: ast.ClassDef) -> set[str]:
+    """Its methods, its variables and what it calculates, as against a field that only holds what it was given."""
+    members = {node.name for node in cls.body if isinstance(node, DEFINITIONS)}
+    for statement in cls.body:
+        if isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value:
+            is_empty = isinstance(statement.value, ast.Constant) and not statement.value.value
+            members |= set() if is_empty else names_in(statement)
+    for node in ast.walk(cls):
+        if isinstance(node, ast.Assign):
+            parts = list(ast.walk(node.value))
+            if any(isinstance(part, (ast.BinOp, ast.Call)) or getattr(part, "value", None) for part in parts):
+                members |= {target.attr for target in node.targets if isinstance(target, ast.Attribute)}
+    return members
 
 
 def _asks_for(question: str, name: str) -> bool:

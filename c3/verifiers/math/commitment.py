@@ -62,17 +62,16 @@ def _standing(text: str, found: list[Found], gold: Value, question: str) -> list
     """The marked answers since the last change of mind; else the value with which the response ends."""
     if not found:
         return _closing(text, 0, gold, question)
-    end = found[-1].end
-    rest = text[end:]
-    for retraction in hedging.RETRACTION.finditer(rest):
-        # In "Some get 3, but that is wrong", it is the 3 that is wrong.
-        if not re.search(r"(?i)(?:\d|\bif\b|\bunless\b)[^.\n]*\Z", rest[: retraction.start()][-200:]):
-            return _closing(text, end + retraction.end(), gold, question)
-    if (doubt := hedging.SECOND_THOUGHT.search(rest)) and not hedging.CONFIRMATION.search(rest):
-        for closing in _closing(text, end + doubt.end(), gold, question):
-            is_given = re.split("= ?", closing.text)[-1] in re.findall(NUMERAL, question)
-            is_direct = not re.search(r"\w", text[end + doubt.end() : closing.start])
-            if (is_direct or prose.is_stated(text, closing)) and not (is_given and "=" in closing.text):
+    last = found[-1]
+    if end := hedging.retraction_end(text, last):
+        return _closing(text, end, gold, question)
+    if end := hedging.doubt_end(text, last):
+        for closing in _closing(text, end, gold, question):
+            gives_back_the_question = "=" in closing.text and (
+                closing.text.rpartition("=")[2].strip() in re.findall(NUMERAL, question)
+            )
+            is_stated = not re.search(r"\w", text[end : closing.start]) or prose.is_stated(text, closing)
+            if is_stated and not (gives_back_the_question or hedging.is_only_a_check(text, last, closing)):
                 found = [*found, closing]
     first = len(found) - 1
     while first and not hedging.is_replaced(text, found[first - 1], found[first]):

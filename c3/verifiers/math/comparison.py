@@ -84,7 +84,9 @@ class Comparison:
         expected, given = ([read_tidy(member) for member in value.members] for value in (gold, answer))
         if len(expected) == 1 and not re.search(r"\\pm|\\mp|[,<>]|\\[lgn]e", gold.text):
             return all(self.equal(gold, member) for member in given)  # As in "1/2 or 0.5".
-        if any(member.number is None and not (member.words or member.choice) for member in expected + given):
+        if len(expected) == 1 and "\\cup" in gold.text:  # "x < 2 or x > 3" is a union.
+            expected = [read_tidy(part) for part in split_outside_brackets(gold.body, r"\\cup")]
+        elif any(member.number is None and not (member.words or member.choice) for member in expected + given):
             keys = [sorted(compact(member.text) for member in side) for side in (expected, given)]
             return keys[0] == keys[1] or self._by_algebra(gold.text, answer.text)
         for member in expected:

@@ -12,11 +12,12 @@ from c3.verifiers.thinking import marked_answer
 _BRACE_OR_BOX = re.compile(r"\\(?:boxed|fbox|framebox)\s*\{|\\.|[{}]", re.DOTALL)
 _BARE_BOX = re.compile(r"\\boxed\s+([^\s{$]+)")
 _TAGGED = re.compile(r"<answer>((?:[^<]++|<(?!/?answer>))*+)(?:</answer>|\Z)")
+_PLACEHOLDER = re.compile(r"(?i)\W*|and|[a-z ]*answer[a-z ]*")
 # "#### 2. Add them" is a Markdown heading, not GSM8K's marker.
 _MARKER = re.compile(r"(?<!#)####[ \t]*+(?=[-+.(\\]*\d|\\)(?!\d+[.):][ \t]+[^\W\d]|\d+\.\d+ [A-Z])")
 _STATEMENT = re.compile(
     r"(?i)(?:\banswers?(?: to (?:the|this|your) (?:question|problem))?(?: (?:is|are"
-    r"|(?:should|must|would|will) be)\b| ?[:=]|(?= ?\n))"
+    r"|(?:should|must|would|will) be)\b|\"? ?[:=](?: ?\")?|(?= ?\n))"
     r"|\bcorrect (?:option|choice) is\b|答案[是为:])"
     r"(?:[\s:]|\b(?:actually|therefore|thus|indeed|simply|exactly|still|option|choice"
     r"|(?P<estimate>approximately|about))\b)*+"
@@ -24,6 +25,9 @@ _STATEMENT = re.compile(
 _SUPPOSES = re.compile(
     r"(?i)\b(?:if|whether|suppose|assume|think that|wrong|incorrect|previous|earlier|first|initial)(?: \w+){0,2} \Z"
 )
+_COUNTERFACTUAL = re.compile(r"(?i)\b(?:if|had|without)\b[^.\n]* would be")
+_SUM_GOES_ON = re.compile(r"(?: [^\W\d]+){0,3} (?:\\times|\\cdot|[-+*/x]) ?\d(?:[^.\n]|\.\d){0,200}= ?")
+_STANDS_ALONE = re.compile(r"[^\n]{0,20}\s*(?:\Z|\n\n)")
 
 
 def boxes(text: str) -> list[Found]:
@@ -50,9 +54,7 @@ def tags(text: str) -> list[Found]:
     pairs = [Found(pair[1].strip(), *pair.span()) for pair in _TAGGED.finditer(text)]
     while pairs and pairs[-1].text != last.strip():
         pairs.pop()
-    return [pair for pair in pairs[:-1] if not re.fullmatch(r"(?i)\W*|and|[a-z ]*answer[a-z ]*", pair.text)] + pairs[
-        -1:
-    ]
+    return [pair for pair in pairs if pair is pairs[-1] or not _PLACEHOLDER.fullmatch(pair.text)]
 
 
 def after_markers(text: str, gold: Value) -> list[Found]:
@@ -63,16 +65,17 @@ def after_markers(text: str, gold: Value) -> list[Found]:
 def statements(text: str, start: int, gold: Value) -> Iterator[Found]:
     """The values after "The answer is" or "Answer:", in tidy text."""
     for statement in _STATEMENT.finditer(text, start):
-        if _SUPPOSES.search(text, max(statement.start() - 40, 0), statement.start()) or (
-            start and statement["estimate"]
-        ):
+        if _SUPPOSES.search(text, max(statement.start() - 40, 0), statement.start()):
             continue
-        found = value_at(text, statement.end(), gold)
-        # A heading "Answer:" may be followed by the working, and not by the answer.
-        is_heading = (
-            found
-            and "\n" in statement[0]
-            and not re.match(r"[^\n]{0,20}\s*(?:\Z|\n\n)", text[found.end : found.end + 200])
+        is_aside = statement["estimate"] or _COUNTERFACTUAL.search(
+            text, max(statement.start() - 200, 0), statement.end()
         )
-        if found and not is_heading and not (gold.words and len(found.text.split()) > len(gold.words.split()) + 1):
+        found = value_at(text, statement.end(), gold)
+        if found and (working := _SUM_GOES_ON.match(text, found.end)):
+            found = value_at(text, working.end(), gold)
+        if not found or (start and is_aside) or text.startswith("?", found.end):
+            continue
+        # A heading "Answer:" may be followed by the working, and not by the answer.
+        is_heading = "\n" in statement[0] and not _STANDS_ALONE.match(text, found.end)
+        if not is_heading and not (gold.words and len(found.text.split()) > len(gold.words.split()) + 1):
             yield found

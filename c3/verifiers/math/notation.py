@@ -9,6 +9,7 @@ UPRIGHT = "\u00a0"
 """The space left before what `\\text{}` held, which tells the unit m from the variable."""
 NUMERAL = r"(?:\d+(?:\.\d+)?|\.\d+)"
 FUNCTIONS = "sqrt|arcsin|arccos|arctan|sinh|cosh|tanh|sin|cos|tan|cot|csc|log|ln|exp"
+TRIGONOMETRY = re.compile(r"\\(?:sin|cos|tan|cot|sec|csc)")
 
 _SIGNS = str.maketrans(
     {
@@ -60,6 +61,7 @@ _REWRITES = [
         (r"\\%|(?i:\bper ?cent\b)", "%"),
         (r"\{([,:.])\}", r"\1"),
         (r"\\colon", ":"),
+        (r"\\varnothing", r"\\emptyset"),
         (r"(\\(?:cdot|times|div|pm|approx|[lgn]e))(?=\d)", r"\1 "),
         (r"(?<![\\a-zA-Z])(" + FUNCTIONS + r"|pi)(?![a-zA-Z])", r"\\\1"),
         (r"(?i)(?<![\\a-z])infinity\b", r"\\infty"),

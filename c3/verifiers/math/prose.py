@@ -18,6 +18,7 @@ _ATOM = (
     rf"|(?<![a-zA-Z]{{2}}){NUMERAL}(?:\.(?=\\|\(\d)|\.\.\.(?<=\d{{3}}\.\.\.))?|[-+*/^_=<>()\[\]{{}}|!%°&]"
     rf"|:(?= ?[\d\\])(?<![a-zA-Z]:)|,"
     r"|(?<![a-zA-Z'])(?![aAI] [a-z]{2}|[ap]\.m|[ie]\.[eg]\.|A:)[a-zA-Z](?![a-zA-Z'])"
+    r"|\bA(?= (?:is|because|since|as|or|and|which)\b)"
     r"|(?<=[\d{^])[a-z]{2,3}(?![a-z])|(?<![a-zA-Z])[a-z]{2,3}(?=[\^_}]| ?\+)"
 )
 _RUN = re.compile(
@@ -32,7 +33,7 @@ _SUFFIX = re.compile(
 )
 _UNIT = re.compile(rf"{_SPACE}*+(?:(?:square|cubic|sq\.?) )?[^\W\d_]++(?:\^\{{?\d\}}?)?(?:(?:/| per )[a-z]+)?")
 _PHRASE = re.compile(r"[\"“]?((?:(?! (?:or|because|since|as|but|which)\b)[^\n.,;:!?()\"”—])++)")
-_SENTENCE_END = re.compile(r"(?<![ap]\.m)(?<!\bsq)[.!?](?<!\.\.)[\"”)]?\s+(?![a-z]{2})|\s*\n\s*")
+_SENTENCE_END = re.compile(r"(?m)(?<![ap]\.m)(?<!\bsq)(?<!^[A-J])[.!?](?<!\.\.)[\"”)]?\s+(?![a-z]{2})|\s*\n\s*")
 _COURTESY = re.compile(
     r"(?i)\W*(?:(?:i )?hope\b\D*|(?:please )?let me know\D*|feel free\D*|if you (?:have|need)\D*|would you like\D*|done"
     r"|q\.?e\.?d|thanks?(?: you)?|(?:that|this|it)(?: is|'s) (?:the|my) (?:final )?answer|\\(?:black)?square"
@@ -49,7 +50,8 @@ _ADVERBS = (
 _LEADS_TO_VALUE = re.compile(rf"(?i){_STATES}{_ADVERBS}\Z")
 _UNFINISHED = re.compile(
     r"(?i)(?:\b(?:the|an|(?-i:a)|and|or|but|so|then|we|to|of|by|with|is|are|if|because|since|which|that|let|me|maybe"
-    r"|wait|need|first|next|(?-i:I))|(?<!\w)\\[a-z]+(?<!pi)(?<!infty)(?<!dots)(?<!checkmark)(?<!square)"
+    r"|wait|need|first|next|s?he|they|before|after|when|from|his|their|(?-i:I))"
+    r"|(?<!\w)\\[a-z]+(?<!pi)(?<!infty)(?<!dots)(?<!checkmark)(?<!square)"
     r"|[-+/=,({^:])\s*\Z"
 )
 _PLANS = re.compile(
@@ -161,7 +163,9 @@ def _closing_figure(sentence: str, gold: Value, question: str) -> Found | None:
     has_equation = any("=" in run.text for run in stated)
     if _PLANS.search(sentence) and not (has_equation or (stated and stated[-1] in fresh)):
         return None
-    if not (candidates := new or (fresh if len(fresh) == 1 else stated)):
+    is_told = len(fresh) > 1 and re.match(r"(?i)\W*(?:so|thus|therefore|hence)\b", sentence)
+    is_told = is_told and re.fullmatch(r"(?: (?!or\b)[a-z]+){3,} ", sentence[fresh[-2].end : fresh[-1].start])
+    if not (candidates := new or (fresh if len(fresh) == 1 or is_told else stated)):
         return None
     value = candidates[-1]
     clause = re.split(r"[;—]|\b(?:so|but|therefore|thus)\b|, (?=it)", sentence[: value.start])[-1]
@@ -212,6 +216,7 @@ def _trimmed(text: str, run: re.Match[str]) -> Found | None:
         or (body[-1] in ")]" and not re.search(r"[(\[]", body))
     ):
         body = body[:-1]
+    body = body.removesuffix("}") if "{" not in body else body  # the end of a JSON object
     if not re.search(r"\w", body):
         return None
     end = start + len(body)

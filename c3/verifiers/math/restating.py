@@ -62,7 +62,8 @@ def _is_worked_out(answer: Value) -> bool:
 
 
 def _numerals(text: str) -> Counter[str]:
-    return Counter(re.findall(NUMERAL, without_thousands(text)))
+    """Wherever the point stands, since 25% is written again as 0.25."""
+    return Counter(numeral.replace(".", "").strip("0") for numeral in re.findall(NUMERAL, without_thousands(text)))
 
 
 def _signs(text: str) -> list[str]:

@@ -9,7 +9,7 @@ from fractions import Fraction
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from c3.verifiers.math.notation import NUMERAL
+from c3.verifiers.math.notation import NUMERAL, TRIGONOMETRY
 from c3.verifiers.math.numerals import is_rounding, read_number
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ def parse(text: str) -> list[object]:
 
     # Its rule for units would drop the t of 2t, and any text at all.
     rules = NormalizationConfig(units=False, malformed_operators=True, nits=True, boxed="all")
+    if TRIGONOMETRY.search(text):  # The parser drops the sign of degrees.
+        text = re.sub(rf"({NUMERAL}) ?°", r"(\\frac{\1\\pi}{180})", text)
     # Its own timeouts use signals and wall time. The pool's deadline needs neither.
     parsed: list[object] = library.parse(
         "\\boxed{" + _INEXACT.sub(_as_fraction, text).replace("°", "^\\circ").replace("%", "\\%") + "}",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from c3.verifiers.math.notation import NUMERAL, UPRIGHT
+from c3.verifiers.math.notation import NUMERAL, TRIGONOMETRY, UPRIGHT
 from c3.verifiers.math.numerals import COUNTS, PART, SCALES
 
 _SPELLINGS = """
@@ -38,7 +38,7 @@ WITH_JOINED_UNIT = re.compile(rf"(-?{NUMERAL})([mgshLl](?:\^\d)?)")
 # These change the value or qualify it, so they are never dropped.
 _NO_UNIT = re.compile(
     r"(?i)\b(?:or|and|not|no|maybe|perhaps|possibly|wrong|incorrect|plus|minus|negative|factorial|root|power|over|below"
-    rf"|least|most|than|doubled|halved|am|pm|(?!quarter){PART}|(?:{'|'.join([*SCALES, *COUNTS])})s?)\b"
+    rf"|least|most|than \w|doubled|halved|am|pm|(?!quarter){PART}|(?:{'|'.join([*SCALES, *COUNTS])})s?)\b"
     rf"|^(?:squared|cubed)|[万亿或半]"
 )
 
@@ -51,6 +51,8 @@ def split_unit(text: str) -> tuple[str, str]:
         return based[1], f"base {based[2] or based[3]}"
     tail = _TAIL.search(text, max(len(text) - 80, 0))
     if not tail or _NO_UNIT.search(tail[1]) or tail[0].count("(") != tail[0].count(")"):
+        return text, ""
+    if tail[1] == "°" and TRIGONOMETRY.search(text):  # It belongs to the angle.
         return text, ""
     value, words = text[: tail.start()], re.findall(r"[^\W\d_]+|[°¢]", tail[1])
     first, is_upright = words[0], UPRIGHT in tail[0][:3]

@@ -11,7 +11,7 @@ from c3.verifiers.math.notation import UPRIGHT, compact, split_outside_brackets,
 from c3.verifiers.math.numerals import read_number
 from c3.verifiers.math.units import split_unit
 
-SEPARATOR = r"(?:,(?!\d{3}(?!\d))|;|\band\b|\bor\b|[或和])(?:\s*(?:and|or)\b)?"
+SEPARATOR = r"(?:,(?!\d{3}(?!\d))|;|\band\b|\bor\b|\\lor\b|[或和])(?:\s*(?:and|or)\b)?"
 NAME = re.compile(r"(?:\\?[^\W\d_]+\s?){1,4}(?:_\{?\w+\}?)?(?:\([\w, ]+\))?")
 """What may stand before "=" to name a value, as in x = 5."""
 _CHOICE = re.compile(
