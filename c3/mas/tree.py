@@ -59,7 +59,7 @@ class Node:
             "text": self.text,
             "tokens": self.tokens,
             "truncated": self.truncated,
-            "thinking_cut": self.thinking_cut,
+            **({"thinking_cut": True} if self.thinking_cut else {}),
             "verdict": self.verdict and self.verdict.to_json(),
             "credit": self.credit,
             "value": self.value,

@@ -128,8 +128,8 @@ def test_a_training_step_judges_what_follows_thinking_whose_tags_are_special_tok
     mattered = set()
     for node in leaves:
         rewards, text = node["verdict"]["info"]["rewards"], node["text"].replace(MARKUP, "")
-        assert rewards["verifier.py:closes"] == ("</think>" in text) == (not node["thinking_cut"])
-        if node["thinking_cut"]:
+        assert rewards["verifier.py:closes"] == ("</think>" in text) == (not node.get("thinking_cut"))
+        if node.get("thinking_cut"):
             assert rewards["ifeval"] == 0 and "cut off while thinking" in node["verdict"]["detail"]
         elif text.count("</think>") == 1:
             assert rewards["ifeval"] == followed_share(text.partition("</think>")[2])
