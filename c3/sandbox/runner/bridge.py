@@ -8,7 +8,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from types import ModuleType, TracebackType
+from types import FunctionType, ModuleType, TracebackType
 from typing import NamedTuple, NoReturn
 
 from .evaluation import Evaluator, confine_pickles
@@ -17,6 +17,9 @@ from .exchange import OUR_FAULT, PASSED, Bridge
 Scope = dict[str, object]
 end: Bridge
 """This process's end of the bridge."""
+# Made once, in the process that every program is forked from. Nearly every answer offers a function.
+_ANSWERS_END, _TESTS_END = Bridge(trusted=False), Bridge(trusted=True)
+_TESTS_END.mirror.unpack(*json.loads(json.dumps(_ANSWERS_END.mirror.pack([_ANSWERS_END.objects.shape(FunctionType)]))))
 # What a test replaces in order to feed the answer input or to catch its output.
 _STREAMS = {"stdin": sys, "stdout": sys, "stderr": sys, "input": builtins, "print": builtins}
 
@@ -51,7 +54,7 @@ def serve() -> NoReturn:
     """The order has the answer's `source`, and the `names` to offer."""
     global end
     order = json.loads(sys.stdin.read())
-    bridge = end = Bridge(trusted=False)
+    bridge = end = _ANSWERS_END
     scope = vars(sys.modules.setdefault("solution", ModuleType("solution")))
     own_streams = _streams()
     offered: Scope = {}
@@ -91,7 +94,8 @@ def use() -> NoReturn:
     global end
     order = Order(**json.loads(sys.stdin.read()))
     del sys.path[0]
-    bridge = end = Bridge(trusted=True, seconds=order.seconds)
+    bridge = end = _TESTS_END
+    bridge.seconds = order.seconds
     bridge.suspicions.classes.update(order.names)
     scope = vars(sys.modules["__main__"])
     try:

@@ -34,9 +34,10 @@ _LEAVES_OBJECTS_ALONE = ("reading", "accepts", "getattr")
 class Bridge:
     """One end of the two pipes. While it waits for a reply it serves the other end, so callbacks work."""
 
-    def __init__(self, trusted: bool, seconds: float = 0) -> None:
-        """`seconds` is the CPU time that both sides have together."""
-        self.trusted, self._seconds = trusted, seconds
+    def __init__(self, trusted: bool) -> None:
+        self.trusted = trusted
+        self.seconds = 0.0
+        """The CPU time that both sides have together."""
         self.objects, self.suspicions, self.read_ahead = Objects(self), Suspicions(), ReadAhead(self)
         self.mirror = Mirror(int(trusted), self.objects.describe, self.objects.revive)
         self.news: Callable[[], list[object]] = list
@@ -144,7 +145,7 @@ class Bridge:
 
     def _limit_time(self, their_seconds: float) -> None:
         """Have the kernel end this process, by a signal that counts as a timeout, when both have used the time."""
-        left = self._seconds - their_seconds - time.process_time()
+        left = self.seconds - their_seconds - time.process_time()
         if not left > 0:
             _signal.raise_signal(_signal.SIGPROF)
         _signal.setitimer(_signal.ITIMER_PROF, left)

@@ -39,7 +39,7 @@ class Objects:
         self.shared: dict[type, str] = {}
         """The classes that both sides have defined. Their instances cross as data."""
         self.shared_by_name: dict[str, type] = {}
-        self._shape = functools.cache(Shape)
+        self.shape = functools.cache(Shape)
         self._kind_of = functools.cache(kinds.kind_of)
 
     def share(self, scope: dict[str, object], name: str) -> None:
@@ -139,7 +139,7 @@ class Objects:
         return "class", STAYS, proxies.outline(cls, bases), True
 
     def _class_of(self, cls: type) -> Any:
-        return self._shape(cls) if _is_library_class(cls) else cls
+        return self.shape(cls) if _is_library_class(cls) else cls
 
     def _library_class(self, in_library: bool, module: str, name: str) -> Any:
         """Our own class of that name. The answer may name only those that are harmless in the tests' hands."""

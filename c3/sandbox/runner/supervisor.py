@@ -176,13 +176,12 @@ def _fifos(names: set[str]) -> Iterator[dict[str, int]]:
     """Named pipes without a place in any folder. They are reached through descriptors, which can enter a jail."""
     descriptors = {}
     try:
-        if names:
-            with tempfile.TemporaryDirectory(prefix="c3-pipes-") as folder:
-                for index, name in enumerate(names):
-                    path = f"{folder}/{index}"
-                    os.mkfifo(path)
-                    os.chmod(path, 0o666)
-                    descriptors[name] = os.open(path, os.O_PATH)
+        for name in names:
+            path = f"{tempfile.gettempdir()}/c3-pipe-{os.urandom(12).hex()}"
+            os.mkfifo(path, 0)
+            descriptors[name] = os.open(path, os.O_PATH)
+            os.unlink(path)
+            os.chmod(f"/proc/self/fd/{descriptors[name]}", 0o666)  # only now that nobody else can open it
         yield descriptors
     finally:
         for descriptor in descriptors.values():

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Annotated
@@ -140,6 +141,7 @@ def _text(row: Row, columns: Sequence[str]) -> str:
     return "\n".join(value for value in map(row.get, columns) if isinstance(value, str))
 
 
+@functools.lru_cache(maxsize=32)  # The responses to one problem arrive together.
 def _read(source: str, field: str) -> Source:
     try:
         tree = parse_python(source)
