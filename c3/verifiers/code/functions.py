@@ -39,7 +39,7 @@ DEFAULT_SECONDS = 15
 _Sources = Annotated[list[str], MaybeJson, Field(default_factory=list)]
 _SOLUTION_COLUMNS = ("code", "solution", "canonical_solution")
 # Starting and watching the two programs takes CPU time too, which has to fit into the limit.
-_SHARE_FOR_PROGRAMS = 0.95
+_SHARE_FOR_PROGRAMS = 0.9
 
 
 class _Row(RowLimits):
