@@ -43,12 +43,16 @@ def memory_mb(processes):
 @pytest.mark.slow
 def test_no_verdict_is_lost_swapped_or_zeroed_while_workers_are_killed():
     finished, killed, memory = threading.Event(), [], []
-    limits = httpx.Limits(max_connections=CLIENTS, max_keepalive_connections=CLIENTS)
-    with reward_server() as server, httpx.Client(timeout=300, limits=limits, trust_env=False) as http:
+    own = threading.local()
+    with reward_server() as server, contextlib.ExitStack() as stack:
         process = psutil.Process(server.process.pid)
 
         def lasting_processes():
             return [process, *process.children()]
+
+        def connect():
+            # In a shared pool, one thread can close an expired connection that another has just taken.
+            own.http = stack.enter_context(httpx.Client(timeout=300, trust_env=False))
 
         def kill_a_worker_every_second():
             draws = random.Random(0)
@@ -60,7 +64,7 @@ def test_no_verdict_is_lost_swapped_or_zeroed_while_workers_are_killed():
 
         def mistake(index):
             item, expected = case(index)
-            (verdict,) = http.post(f"{server.url}/score", json={"requests": [item]}).json()["verdicts"]
+            (verdict,) = own.http.post(f"{server.url}/score", json={"requests": [item]}).json()["verdicts"]
             if index % 1000 == 999:
                 memory.append((memory_mb(lasting_processes()), process.num_fds()))
             return None if verdict["reward"] == expected else (index, verdict)
@@ -68,7 +72,7 @@ def test_no_verdict_is_lost_swapped_or_zeroed_while_workers_are_killed():
         killer = threading.Thread(target=kill_a_worker_every_second)
         killer.start()
         try:
-            with ThreadPoolExecutor(CLIENTS) as clients:
+            with ThreadPoolExecutor(CLIENTS, initializer=connect) as clients:
                 wrong = [result for result in clients.map(mistake, range(REQUESTS)) if result]
         finally:
             finished.set()
