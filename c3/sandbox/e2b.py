@@ -13,7 +13,7 @@ from c3.sandbox.slots import Lease
 # The pool retries, with its own waits.
 _REQUEST: dict[str, Any] = {"request_timeout": REQUEST_SECONDS, "retries": 0}
 # E2B puts a relative path under the user's home, but starts a command in the template's working folder.
-_FOLDER = "/root/c3"
+_FOLDER = "/root/c3"  # release-scan: allow
 
 
 class E2BCloud(Cloud):
