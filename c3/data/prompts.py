@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from c3.data.columns import PROMPT_COLUMNS
@@ -45,6 +45,11 @@ def question_text(row: Row) -> str | None:
     """The row's prompt as plain text, or None if it has none."""
     columns = prompt_columns(row)
     return "\n\n".join(message["content"] for message in read_messages(row, columns[0])) if columns else None
+
+
+def role_and_content(turn: Mapping[str, object]) -> tuple[str | None, object]:
+    """A chat's turn in OpenAI's or ShareGPT's form, unchecked, for readers that must not refuse a row."""
+    return _ROLES.get(str(turn.get("role", turn.get("from")))), turn.get("content", turn.get("value"))
 
 
 def _message(item: Any, field: str) -> Message:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, replace
 
 from c3.data.columns import ANSWER_COLUMNS, PROMPT_COLUMNS
+from c3.data.prompts import role_and_content
 from c3.data.question import Question
 from c3.errors import InputError
 from c3.probe.programs import read_coding_row
@@ -111,7 +112,5 @@ def _beside(right: str) -> tuple[str, ...]:
 def _last_turn(row: Row) -> str | None:
     """A chat's closing assistant message is its reference answer."""
     chat = next((value for column in PROMPT_COLUMNS if isinstance(value := row.get(column), list) and value), [None])
-    if isinstance(turn := chat[-1], dict) and turn.get("role", turn.get("from")) in ("assistant", "gpt"):
-        text = turn.get("content", turn.get("value"))
-        return text if isinstance(text, str) and text.strip() else None
-    return None
+    role, text = role_and_content(chat[-1]) if isinstance(chat[-1], dict) else (None, None)
+    return text if role == "assistant" and isinstance(text, str) and text.strip() else None

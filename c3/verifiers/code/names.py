@@ -115,18 +115,18 @@ def consulted_classes(trees: Sequence[ast.AST], answers: Sequence[str]) -> set[s
     classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
     if not classes:
         return set()
-    calls = [node for node in nodes if called_name(node) in (*answers, "candidate")]
+    given = names_in(*(node for node in nodes if called_name(node) in (*answers, "candidate")))
     attributes = [node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)]
     assignments = [node for node in nodes if isinstance(node, ast.Assign)]
     consulted = set()
     for cls in classes:
-        inside = set(ast.walk(cls))
+        inside, members = set(ast.walk(cls)), _own_members(cls)
         holders = names_in(*(node.targets[0] for node in assignments if called_name(node.value) == cls.name))
         holders = (holders - {"self"}) | {cls.name}
-        used = [node.value for node in attributes if node not in inside and node.attr in _own_members(cls)]
+        used = [node.value for node in attributes if node not in inside and node.attr in members]
         owners = {called_name(owner) or getattr(owner, "id", "") for owner in used}
         is_enumeration = any(ast.unparse(base).endswith(("Enum", "Flag")) for base in cls.bases)
-        if holders & owners and not holders & names_in(*calls) and not is_enumeration:
+        if holders & owners and not holders & given and not is_enumeration:
             consulted.add(cls.name)
     return consulted
 

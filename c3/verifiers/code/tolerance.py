@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import cached_property
 
 from c3.data.columns import PROMPT_COLUMNS
+from c3.data.prompts import role_and_content
 from c3.verifiers.base import Row
 
 _TEXT_COLUMNS = ("output_format", "description", "note", "problem_statement", *PROMPT_COLUMNS)
@@ -118,10 +119,9 @@ def _sentences(row: Row) -> list[str]:
     texts = []
     for value in map(row.get, _TEXT_COLUMNS):
         for part in value if isinstance(value, list) else [value]:
-            if not isinstance(part, dict):
-                texts.append(part)
-            elif part.get("role", part.get("from")) not in ("assistant", "gpt"):
-                texts.append(part.get("content", part.get("value")))
+            role, content = role_and_content(part) if isinstance(part, dict) else (None, part)
+            if role != "assistant":
+                texts.append(content)
     text = _MARKUP.sub("", "\n\n".join(text for text in texts if isinstance(text, str))).translate(_PLAIN).lower()
     sentences = (" ".join(sentence.split()) for sentence in re.split(r"[.!?](?:\s|<)|\n\n", text))
     return [sentence[-_LONGEST_SENTENCE:] for sentence in sentences]

@@ -89,16 +89,16 @@ def _closing(text: str, start: int, gold: Value, question: str) -> list[Found]:
         return []  # Arithmetic in passing is never worked out.
     # In "of the 200, 200 * 4/5 = 160", the comma is the sentence's.
     equation = re.sub(rf"\A{NUMERAL}, (?=[^,=]+=)", "", found.text)
-    return [Found(equation, start + found.start, start + found.end)]
+    return [found._replace(text=equation).shifted(start)]
 
 
 def _contents(content: str, is_tagged: bool, gold: Value, question: str) -> list[str]:
     """A box may hold a sentence, and tags may hold a whole solution."""
     if is_tagged and (marks.boxes(content) or "####" in content or len(content) > LONGEST_ANSWER):
         return final_answers(content, gold, question)
-    text = tidy(content[: 2 * LONGEST_ANSWER])
     if len(content) > LONGEST_ANSWER:
         return [content]
+    text = tidy(content)
     is_prose = _SENTENCE.search(text) or (is_tagged and "\n" in text and "\\begin" not in text)
     is_wordy = (gold.words or gold.choice) and len(text.split()) > len(gold.text.split()) + 1
     if (

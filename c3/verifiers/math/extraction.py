@@ -7,6 +7,7 @@ import re
 from decimal import Decimal
 
 from c3.data.columns import ANSWER_COLUMNS, PROMPT_COLUMNS
+from c3.data.prompts import role_and_content
 from c3.errors import InputError
 from c3.verifiers.base import Row
 from c3.verifiers.math import marks
@@ -50,9 +51,8 @@ def question_text(row: Row) -> str:
     for column in PROMPT_COLUMNS:
         value = row.get(column)
         if isinstance(value, list):
-            turns = [turn for turn in value if isinstance(turn, dict)]
-            asked = [turn for turn in turns if turn.get("role", turn.get("from")) in ("user", "human")]
-            value = asked[-1].get("content", asked[-1].get("value")) if asked else None
+            turns = [role_and_content(turn) for turn in value if isinstance(turn, dict)]
+            value = next((content for role, content in reversed(turns) if role == "user"), None)
         if isinstance(value, str) and value.strip():
             return value
     return ""

@@ -116,7 +116,7 @@ def _offered_before(text: str, answer: Found, gold: Value) -> list[Found]:
             name = link["name"] or read_tidy(answer.text).name
             # "2x = 8, or x = 4" is a step of the working.
             is_step = "=" in found.text and compact(found.text).rpartition("=")[0] != name
-            return [] if is_step else [Found(found.text, start + found.start, start + found.end)]
+            return [] if is_step else [found.shifted(start)]
     return []
 
 
@@ -132,7 +132,7 @@ def _offered_after(text: str, answer: Found, gold: Value) -> list[tuple[Found, b
     sentence = re.split(r"\.\s|\n", text[answer.end : answer.end + _NEAR])[0]
     for found in expressions(sentence):
         if _QUALIFIED.match(sentence, found.end):
-            offers.append((Found(found.text, answer.end + found.start, answer.end + found.end), False))
+            offers.append((found.shifted(answer.end), False))
     return offers
 
 

@@ -79,6 +79,10 @@ class Found(NamedTuple):
     start: int
     end: int
 
+    def shifted(self, offset: int) -> Found:
+        """Its place in the whole text, if it was found in the part that begins at `offset`."""
+        return Found(self.text, offset + self.start, offset + self.end)
+
 
 def expressions(text: str) -> Iterator[Found]:
     """Each stretch of mathematics, with its unit."""
@@ -132,7 +136,7 @@ def closing_value(text: str, gold: Value, question: str) -> Found | None:
     ):
         return None
     found = _closing_words(sentence, gold) if gold.words else _closing_figure(sentence, gold, question)
-    return Found(found.text, last.start + found.start, last.start + found.end) if found else None
+    return found.shifted(last.start) if found else None
 
 
 def _closing_figure(sentence: str, gold: Value, question: str) -> Found | None:
