@@ -160,7 +160,13 @@ class Environment(Section):
     code_timeout: Positive | None = None
     """Seconds that a program may run on one test: the code verifier's `time_limit`."""
     episode_length: Annotated[Literal[1], BeforeValidator(_whole)] = 1
-    """Each role speaks once."""
+    """The C3 paper's key, which is always 1. For more, see `max_turns` and `mas.rounds`."""
+    tools: list[Text] = []
+    """`python`, `retry`, or your own functions as `file.py:name`. A role file may give a role others."""
+    max_turns: Count = 8
+    """The most messages that a role writes before a teammate speaks or the episode ends."""
+    max_episode_tokens: Count | None = None
+    """The most tokens that are sampled in one episode, over all turns and roles."""
 
     @field_validator("train_datasets", "eval_suites", mode="before")
     @classmethod
@@ -185,6 +191,8 @@ class Environment(Section):
 class Roles(Section):
     roles_path: Text
     """The role file."""
+    rounds: Count = 1
+    """How often each role speaks, unless a role's `stop_when` ends the episode first."""
 
 
 class TaskFile(Section):

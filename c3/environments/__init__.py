@@ -1,0 +1,1 @@
+"""Tools and environments: what answers a model between its turns."""
