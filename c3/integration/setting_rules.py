@@ -59,7 +59,6 @@ _REFUSED = {
     "ckpt.path": "checkpoints go to checkpoints/ in --run_dir",
     "ckpt.output_dir": "the model goes to final/ in --run_dir",
     "reward.model_name_or_path": "rewards come from verifiers",
-    "train.agent_func_path": "use a plugin's rollouts hook",
     **dict.fromkeys(["ckpt.disable_ds", "ckpt.best_metric_key", "ds.use_universal_ckpt", "use_ms"], _NO_TASK),
     **dict.fromkeys(["train.partial_rollout_enable", "train.colocate_critic_reward", "local_rank"], _NO_TASK),
     **dict.fromkeys(["reward.num_nodes", "reward.num_gpus_per_node", "reward.offload"], _NO_TASK),

@@ -20,6 +20,13 @@ def add_task_flags(parser: ArgumentParser) -> None:
     add(
         "--algo.mask_truncated", "--mask_truncated", action="store_true", help="leave cut-off responses out of the loss"
     )
+    add(
+        "--rollout.admission",
+        choices=["auto", "repeatable", "free"],
+        default="auto",
+        help="when turns that waited for a tool join the batch: repeatable admits them in waves, so a seeded run "
+        "repeats; free admits each at once; auto is repeatable for synchronous runs on a CPU",
+    )
     add("--reward.workers", type=int, help="verifier processes (default: the cluster's cores, at most 32)")
     add("--reward.runtime_env", help="a YAML or JSON file with a Ray runtime environment for the verifiers")
     add("--reward.max_error_rate", type=float, default=0.25, help="save and stop beyond this share of error verdicts")
