@@ -52,6 +52,10 @@ class Turn:
     n: int
     sampling: Sampling
     seed: int
+    affinity: int | None = None
+    """Turns with one value, such as their tree's number, go to the engine that holds their common beginning."""
+    keep_cache: bool = False
+    """Whether a later turn may extend one of these samples."""
 
 
 @dataclass(frozen=True)
@@ -171,4 +175,6 @@ def _request(turn: Turn) -> Request:
         seed=turn.seed,
         log_probs=sampling.log_probs,
         stop=sampling.stop,
+        affinity=turn.affinity,
+        keep_cache=turn.keep_cache,
     )

@@ -23,6 +23,10 @@ class Request:
     log_probs: bool = False
     stop: tuple[str, ...] = ()
     """A sample also ends with the token that completes one of these in its text, special tokens spelled out."""
+    affinity: int | None = None
+    """Requests with one value extend each other, so they go to one engine. Consecutive values take engines in turn."""
+    keep_cache: bool = False
+    """Whether a later request may extend one of these samples."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Completion:
 
 class Engine(Protocol):
     def submit(self, requests: Sequence[Request]) -> None:
-        """Queue requests. They join those already being decoded."""
+        """Queue requests. They join those already being decoded. Another thread may be waiting in `collect`."""
 
     def collect(self) -> list[Completion]:
         """Wait until at least one sample ends and return all that have. Empty when idle."""

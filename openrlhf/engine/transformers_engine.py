@@ -65,7 +65,8 @@ class TransformersEngine:
         for request in requests:
             if problem := self._problem(request):
                 raise ValueError(f"request {request.id}: {problem}")
-        self._queue.extend(Group(request, 0, request.n) for request in requests)
+        # A deque's ends are thread-safe, and `collect` touches only the other end.
+        self._queue.extend([Group(request, 0, request.n) for request in requests])
 
     @torch.inference_mode()
     def collect(self) -> list[Completion]:

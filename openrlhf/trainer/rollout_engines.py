@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from queue import SimpleQueue
@@ -14,8 +15,11 @@ from openrlhf.engine.protocol import Completion, Request
 
 
 class EngineGroup:
+    """One thread may `submit` while another waits in `collect`."""
+
     def __init__(self, actors: Sequence[Any]) -> None:
         self.actors = list(actors)
+        self._lock = threading.Lock()
 
     def submit(self, requests: Sequence[Request]) -> None:
         raise NotImplementedError
@@ -25,6 +29,10 @@ class EngineGroup:
 
     def run(self, method: str, *args: Any) -> list[Any]:
         return list(ray.get([getattr(actor, method).remote(*args) for actor in self.actors]))
+
+    def _home(self, affinity: int) -> int:
+        """It depends on no earlier request, so a resumed run routes as the first did."""
+        return affinity % len(self.actors)
 
 
 class LockstepEngines(EngineGroup):
@@ -36,17 +44,21 @@ class LockstepEngines(EngineGroup):
         self._awaited = [0] * len(actors)
 
     def submit(self, requests: Sequence[Request]) -> None:
-        for request in requests:
-            engine = self._awaited.index(min(self._awaited))
-            self._unsent[engine].append(request)
-            self._awaited[engine] += request.n
+        with self._lock:
+            for request in requests:
+                least_busy = self._awaited.index(min(self._awaited))
+                engine = least_busy if request.affinity is None else self._home(request.affinity)
+                self._unsent[engine].append(request)
+                self._awaited[engine] += request.n
 
     def collect(self) -> list[Completion]:
-        busy = [engine for engine, awaited in enumerate(self._awaited) if awaited]
-        results = ray.get([self.actors[engine].advance.remote(self._unsent[engine]) for engine in busy])
-        for engine, completions in zip(busy, results, strict=True):
-            self._unsent[engine] = []
-            self._awaited[engine] -= len(completions)
+        with self._lock:
+            busy = [engine for engine, awaited in enumerate(self._awaited) if awaited]
+            unsent, self._unsent = self._unsent, [[] for _ in self.actors]
+        results = ray.get([self.actors[engine].advance.remote(unsent[engine]) for engine in busy])
+        with self._lock:
+            for engine, completions in zip(busy, results, strict=True):
+                self._awaited[engine] -= len(completions)
         return [completion for completions in results for completion in completions]
 
 
@@ -62,12 +74,14 @@ class StreamingEngines(EngineGroup):
 
     def submit(self, requests: Sequence[Request]) -> None:
         for request in requests:
-            actor = next(self._turns)
+            with self._lock:
+                actor = next(self._turns) if request.affinity is None else self.actors[self._home(request.affinity)]
+                self._awaited += request.n
             for index in range(request.n):
                 actor.sample.remote(request, index).future().add_done_callback(self._ended.put)
-            self._awaited += request.n
 
     def collect(self) -> list[Completion]:
         ended = [self._ended.get() for _ in range(self._ended.qsize() or min(1, self._awaited))]
-        self._awaited -= len(ended)
+        with self._lock:
+            self._awaited -= len(ended)
         return [future.result() for future in ended]
