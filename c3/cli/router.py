@@ -32,19 +32,19 @@ def router(
     stall_seconds: StallSeconds = 30,
 ) -> None:
     """Share one pool of sandboxes between jobs, ours and open-r1's."""
-    from c3.rewards.http import Limits, listen
-    from c3.rewards.lender import Lender
-    from c3.rewards.router import build_router
+    from c3.sandbox.pool import SandboxPool
     from c3.sandbox.providers import SandboxSettings
+    from c3.sandbox.router import build_router
+    from c3.services.service import Limits, listen
     from c3.verifiers.code.problem import read_model
 
     listen(host, port, token).close()  # a bad address should not cost a rented sandbox
     options = {"provider": provider, "image": image, "packages": packages, "isolation": isolation}
-    lender = Lender(read_model(SandboxSettings, {**options, "num_parallel": max_num_sandboxes}))
+    pool = SandboxPool(read_model(SandboxSettings, {**options, "num_parallel": max_num_sandboxes}))
     limits = Limits(max_body_bytes=max_body_mb << 20, max_queue=max_queue)
     try:
-        with lender.lend() as sandbox:
+        with pool.borrow() as sandbox:
             sandbox.preflight()
-        build_router(sandbox, max_num_sandboxes, limits, token, lender.lend).run(host, port, stall_seconds)
+        build_router(sandbox, max_num_sandboxes, limits, token, pool.borrow).run(host, port, stall_seconds)
     finally:
-        lender.close()
+        pool.close()

@@ -35,11 +35,11 @@ def serve(
 ) -> None:
     """Serve rewards over HTTP, to our trainer and to stock OpenRLHF."""
     from c3.cli.pairs import parse_pairs
+    from c3.processes.cores import usable_cores
     from c3.rewards.catalog import Catalog
-    from c3.rewards.http import Limits
     from c3.rewards.pool import VerifierPool
     from c3.rewards.server import RewardServer
-    from openrlhf.utils.device import usable_cores
+    from c3.services.service import Limits
 
     catalog = Catalog(verifier or (), parse_pairs(option, "--option"))
     limits = Limits(max_body_bytes=max_body_mb << 20, max_queue=max_queue)

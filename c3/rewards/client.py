@@ -14,9 +14,10 @@ import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, retry_never, wait_random_exponential
 
 from c3.errors import InputError, ProviderError, SetupError
+from c3.processes.fair_executor import FairExecutor, IsAbandoned, result_of
 from c3.rewards.remote import BusyError, RefusedError, RemoteServer, UnavailableError
-from c3.rewards.scorer import CLIENT_HEADER, HEARTBEAT_HEADER, ScoreRequest
-from c3.rewards.turns import IsAbandoned, Turns, result_of
+from c3.rewards.scorer import ScoreRequest
+from c3.services.headers import CLIENT_HEADER, HEARTBEAT_HEADER
 from c3.verifiers.base import Verdict
 
 _BATCH = 16
@@ -61,7 +62,7 @@ class HttpScorer:
         token = token or os.environ.get("C3_TOKEN")
         self._servers = [RemoteServer(address, self._http, token, label_key) for address in addresses]
         self._timeout, self._patience = timeout, patience
-        self._turns = Turns(concurrency, "reward-client")
+        self._executor = FairExecutor(concurrency, "reward-client")
         self._lock = threading.Lock()
         self._resting_until = dict.fromkeys(self._servers, 0.0)
         self._in_flight = dict.fromkeys(self._servers, 0)
@@ -93,11 +94,11 @@ class HttpScorer:
             return [Verdict.error("the client is closed")] * len(requests)
         size = _BATCH if self.runs_our_verifiers else 1
         batches = [requests[start : start + size] for start in range(0, len(requests), size)]
-        return result_of(self._turns.submit(self._score_batch, batches, lambda parts: list(chain(*parts))))
+        return result_of(self._executor.submit(self._score_batch, batches, lambda parts: list(chain(*parts))))
 
     def close(self) -> None:
         self._closed = True
-        self._turns.close(0)
+        self._executor.close(0)
         self._http.close()
 
     def __enter__(self) -> Self:

@@ -13,15 +13,15 @@ from itertools import islice
 from typing import Self
 
 from c3.errors import InputError, SetupError
+from c3.processes.cores import usable_cores
+from c3.processes.fair_executor import FairExecutor, IsAbandoned, result_of
+from c3.processes.fork_server import ForkServer
 from c3.rewards.combine import combine
-from c3.rewards.nursery import Nursery
 from c3.rewards.scorer import ScoreRequest
 from c3.rewards.supervisor import ABANDONED, Loss, Worker, WorkerLostError
-from c3.rewards.turns import IsAbandoned, Turns, result_of
 from c3.rewards.worker import Job
 from c3.verifiers.base import Verdict, VerifierSpec
 from c3.verifiers.registry import BUILT_IN
-from openrlhf.utils.device import usable_cores
 
 MAX_RESPONSE_CHARACTERS = 1_000_000
 # A worker that dies while it is idle or starting says nothing about the call, so that is counted apart.
@@ -51,8 +51,8 @@ class VerifierPool:
     def _start_afresh(self) -> None:
         self.restarts = 0
         self._lock = threading.Lock()
-        self._nursery = Nursery()
-        self._turns = Turns(self.size, "verifier", self.spare_workers)
+        self._fork_server = ForkServer()
+        self._executor = FairExecutor(self.size, "verifier", self.spare_workers)
         self._workers: set[Worker] = set()
         self._idle: deque[Worker] = deque()
 
@@ -70,12 +70,12 @@ class VerifierPool:
             return [combine(specs, list(islice(rest, len(specs)))) for specs in weighted]
 
         # A client's sums do not share one turn with its programs.
-        return self._turns.submit(self._run, jobs, gather, (client, frozenset(job.spec.name for job in jobs)))
+        return self._executor.submit(self._run, jobs, gather, (client, frozenset(job.spec.name for job in jobs)))
 
     def preflight(self, specs: Iterable[VerifierSpec]) -> None:
         """Load each verifier in a worker. Raise `SetupError` if one cannot judge on this machine."""
         for spec in specs:
-            (verdict,) = result_of(self._turns.submit(self._run, [Job(spec, None)], list))
+            (verdict,) = result_of(self._executor.submit(self._run, [Job(spec, None)], list))
             if verdict.status == "error":
                 raise SetupError(verdict.detail)
 
@@ -86,8 +86,8 @@ class VerifierPool:
     def close(self) -> None:
         """End the workers, after giving their verifiers time to close. Calls still running get an `error`."""
         self._closed = True
-        self._nursery.close()
-        self._turns.close()
+        self._fork_server.close()
+        self._executor.close()
         self._workers.clear()
         self._idle.clear()
 
@@ -125,7 +125,7 @@ class VerifierPool:
         try:
             worker = self._idle.pop()
         except IndexError:
-            worker = Worker(self._nursery, self._preload)
+            worker = Worker(self._fork_server, self._preload)
             with self._lock:
                 self._workers.add(worker)
         try:

@@ -8,11 +8,6 @@ from typing import Protocol
 
 from c3.verifiers.base import Row, Verdict, VerifierSpec
 
-CLIENT_HEADER = "X-C3-Client"
-"""Names a client to our servers, which share their workers evenly among clients."""
-HEARTBEAT_HEADER = "X-C3-Heartbeat"
-"""Asks our servers for a sign of life every so many seconds, while a reply is not ready. Such a reply has it too."""
-
 
 @dataclass(frozen=True)
 class ScoreRequest:

@@ -15,11 +15,11 @@ from pydantic import BaseModel, ConfigDict
 from c3.data.columns import clean_row
 from c3.errors import InputError
 from c3.rewards.catalog import Catalog
-from c3.rewards.http import Limits, Service
-from c3.rewards.json_limits import load_json
 from c3.rewards.pool import VerifierPool
 from c3.rewards.queries import response_of
 from c3.rewards.scorer import ScoreRequest
+from c3.services.json_limits import load_json
+from c3.services.service import Limits, Service
 from c3.verifiers.base import Verdict
 
 

@@ -10,13 +10,14 @@ import signal
 import struct
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 import psutil
 
-from c3.rewards.nursery import CLOSE_GRACE_SECONDS, Nursery, kill_group
-from c3.rewards.turns import IsAbandoned
-from c3.rewards.worker import Limits, verdict_from_json
+from c3.processes.fair_executor import IsAbandoned
+from c3.processes.fork_server import CLOSE_GRACE_SECONDS, ForkServer, kill_group
+from c3.rewards.worker import Limits, preload_verifiers, serve_jobs, verdict_from_json
 from c3.verifiers.base import Verdict
 
 _TICK_MS = 20
@@ -91,10 +92,10 @@ class _Meter:
 class Worker:
     """One worker process, used by one thread at a time."""
 
-    def __init__(self, nursery: Nursery, preload: Iterable[str]) -> None:
-        self._nursery = nursery
+    def __init__(self, fork_server: ForkServer, preload: Iterable[str]) -> None:
+        self._fork_server = fork_server
         try:
-            self.pid, self._connection = nursery.fork(preload)
+            self.pid, self._connection = fork_server.fork(serve_jobs, partial(preload_verifiers, tuple(preload)))
             self._process = psutil.Process(self.pid)
         except (OSError, EOFError, psutil.Error) as error:
             raise WorkerLostError(f"no worker could be started: {error!r}", "failed to start") from error
@@ -159,7 +160,7 @@ class Worker:
         # The id is ours while the worker exists; once it has been reaped, it may be anybody's.
         if self._process.is_running():
             kill_group(self.pid)
-        return self._nursery.reap(self.pid)
+        return self._fork_server.reap(self.pid)
 
     # The framing is that of `multiprocessing.connection`, whose own calls would block on half a message.
     def _send(self, message: bytes, meter: _Meter) -> None:

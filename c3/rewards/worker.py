@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import signal
 import traceback
+from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from c3.errors import C3Error, InputError
 from c3.verifiers.base import Row, Verdict, Verifier, VerifierSpec
-from c3.verifiers.registry import build_verifier, close_verifiers
+from c3.verifiers.registry import build_verifier, built_in_class, close_verifiers
 
 
 class Job(NamedTuple):
@@ -29,6 +31,13 @@ class Limits(NamedTuple):
     seconds: float
     memory_mb: int
     delegates: bool
+
+
+def preload_verifiers(names: Iterable[str]) -> None:
+    """Load built-in verifiers in the fork server, so that workers start with them."""
+    for name in names:
+        with contextlib.suppress(ImportError):  # The worker meets it again, and reports it.
+            built_in_class(name).preload()
 
 
 def serve_jobs(connection: Connection) -> None:

@@ -19,8 +19,10 @@ LIGHT = [
     "c3/integration/marl_specs.py",
     "c3/mas",
     "c3/probe",
+    "c3/processes",
     "c3/rewards",
     "c3/sandbox",
+    "c3/services",
     "c3/verifiers",
     "openrlhf/cli/train_ppo_ray.py",
     "openrlhf/trainer/ppo_utils/__init__.py",
@@ -57,8 +59,11 @@ def imports(path):
         ("openrlhf", "c3|openrlhf_upstream"),
         ("openrlhf_upstream", "c3|openrlhf_upstream"),
         ("c3", "openrlhf_upstream"),
-        ("c3/sandbox", "c3.verifiers|c3.data|c3.mas|c3.credit|c3.integration"),
-        ("c3/verifiers", "c3.mas|c3.credit|c3.integration|c3.evaluation|c3.probe"),
+        ("c3/processes", r"c3\.(?!errors|processes)\w+|openrlhf"),
+        ("c3/services", r"c3\.(?!errors|services)\w+|openrlhf"),
+        ("c3/sandbox", r"c3\.(?!errors|processes|services|sandbox)\w+|openrlhf"),
+        ("c3/verifiers", "c3.rewards|c3.mas|c3.credit|c3.integration|c3.evaluation|c3.probe|openrlhf"),
+        ("c3/rewards", "c3.mas|c3.credit|c3.integration|c3.evaluation|c3.probe|openrlhf"),
         ("c3/probe", "c3.mas|c3.credit|c3.integration|c3.evaluation|openrlhf|ray"),
     ],
 )
@@ -74,6 +79,13 @@ def test_light_packages_import_without_torch():
     result = subprocess.run(
         [sys.executable, "-c", IMPORT_WITHOUT_HEAVY_PACKAGES, *modules], capture_output=True, text=True
     )
+    assert result.returncode == 0, result.stderr
+
+
+def test_rewards_import_where_the_trainer_is_missing():
+    modules = [".".join(path.with_suffix("").parts) for path in sources("c3/rewards") if path.stem != "__init__"]
+    code = f"import sys; sys.modules['openrlhf'] = None; import {', '.join(modules)}"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from c3.errors import InputError, SetupError
-from c3.rewards.http import listen
 from c3.rewards.queries import response_of
+from c3.services.service import listen
 from support.faulty_verifiers import acting, is_gone, wait_until, written_pid
 from support.reward_server import COUNTDOWN, NO_COMMA, reward_server
 

@@ -13,7 +13,7 @@ import pytest
 
 from c3.rewards.client import HttpScorer
 from c3.rewards.scorer import ScoreRequest
-from c3.rewards.uploads import LARGEST_BODIES_AT_ONCE
+from c3.services.uploads import LARGEST_BODIES_AT_ONCE
 from c3.verifiers.base import VerifierSpec
 from support.code_rows import DOUBLE, fenced, stdio_row
 from support.faulty_verifiers import acting, is_gone, wait_until, written_pid

@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 
+from c3.processes import cores as pool_cores
 from openrlhf.utils import device
 from openrlhf.utils.allocator import allocator_environment
 
@@ -28,14 +29,15 @@ def test_importing_them_does_not_import_torch():
         ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
     ],
 )
-def test_usable_cores_obeys_affinity_and_quotas(tmp_path, monkeypatch, files, cores):
+@pytest.mark.parametrize("module", [device, pool_cores])
+def test_usable_cores_obeys_affinity_and_quotas(tmp_path, monkeypatch, module, files, cores):
     for name, text in (files | {"own": "0::/pod/job\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(device, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(device, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(module, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(module, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
-    assert device.usable_cores() == cores
+    assert module.usable_cores() == cores
 
 
 @pytest.mark.parametrize(("flags", "name"), [("avx2 avx512f", "fp32"), ("avx2 avx512_bf16", "bf16")])

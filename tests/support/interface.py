@@ -84,10 +84,11 @@ def commands(command=None, path="c3"):
 
 
 def routes():
-    from c3.rewards import router, server
+    from c3.rewards import server
     from c3.rewards.catalog import Catalog
-    from c3.rewards.http import Limits
     from c3.rewards.pool import VerifierPool
+    from c3.sandbox import router
+    from c3.services.service import Limits
 
     def served(service):
         return sorted(f"{method} {route.path}" for route in service.app.routes for method in route.methods)
@@ -95,8 +96,13 @@ def routes():
     with VerifierPool(1) as pool:
         facts = {"c3 serve routes": served(server.RewardServer(pool, Catalog(), Limits(), None).service)}
     facts["c3 router routes"] = served(router.build_router(SimpleNamespace(name="local"), 1, Limits(), None))
-    bodies = (server.Item, server.Batch, server.Queries, router._Batch)
-    return facts | {f"body {body.__module__}.{body.__name__}": list(body.model_fields) for body in bodies}
+    # Only a body's fields are public. It keeps the label under which it was first recorded, wherever its class lies.
+    bodies = {"server": (server.Item, server.Batch, server.Queries), "router": (router._Batch,)}
+    return facts | {
+        f"body c3.rewards.{label}.{body.__name__}": list(body.model_fields)
+        for label, models in bodies.items()
+        for body in models
+    }
 
 
 def task_keys():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import Request, Response
@@ -12,13 +13,13 @@ from prometheus_client import Counter
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat
 
 from c3.errors import C3Error, InputError
-from c3.rewards.http import Limits, Service
-from c3.rewards.turns import IsAbandoned, Turns
+from c3.processes.fair_executor import FairExecutor, IsAbandoned
 from c3.sandbox.base import Run, Sandbox
 from c3.sandbox.remote import MOST_RUNS_A_JOB
 from c3.sandbox.router_client import JOB_LANGUAGE
 from c3.sandbox.runner import wire
 from c3.sandbox.scripts import run_script
+from c3.services.service import Limits, Service
 
 MAX_SECONDS = 600
 MAX_MEMORY_MB = 8192
@@ -60,17 +61,17 @@ def build_router(
     max_num_sandboxes: int,
     limits: Limits,
     token: str | None,
-    lend: Callable[[IsAbandoned], AbstractContextManager[Sandbox]] | None = None,
+    borrow: Callable[[IsAbandoned], AbstractContextManager[Sandbox]] | None = None,
 ) -> Service:
-    """Without `lend`, all scripts share `sandbox`, and one that is abandoned while it runs goes on to its end."""
+    """Without `borrow`, all scripts share `sandbox`, and one that is abandoned while it runs goes on to its end."""
     service = Service("c3 router", limits, token, provider=sandbox.name, max_num_sandboxes=max_num_sandboxes)
-    turns = Turns(max_num_sandboxes, "script")
+    executor = FairExecutor(max_num_sandboxes, "script")
     scripts_run = Counter("c3_scripts", "Scripts, by whether they could be run", ["outcome"], registry=service.metrics)
 
     def execute(task: tuple[str, str, float], is_abandoned: IsAbandoned) -> dict[str, Any]:
         try:
-            with lend(is_abandoned) if lend else nullcontext(sandbox) as lent:
-                item = _execute(lent, *task)
+            with borrow(is_abandoned) if borrow else nullcontext(sandbox) as borrowed:
+                item = _execute(borrowed, *task)
         except C3Error as error:
             item = {"execution": None, "text": None, "exception_str": str(error)}
         scripts_run.labels("abandoned" if is_abandoned() else "failed" if item["exception_str"] else "ran").inc()
@@ -88,7 +89,7 @@ def build_router(
         if len(batch.languages) != len(batch.scripts):
             raise service.refusal(422, "languages: there must be one for each script")
         tasks = [(*pair, batch.timeout) for pair in zip(batch.scripts, batch.languages, strict=True)]
-        return service.answer(request, len(tasks), lambda client: turns.submit(execute, tasks, list, client), describe)
+        return service.answer(request, len(tasks), partial(executor.submit, execute, tasks, list), describe)
 
     return service
 

@@ -6,23 +6,23 @@ from types import SimpleNamespace
 
 import pytest
 
-from c3.rewards import turns as turns_module
-from c3.rewards.turns import Turns
+from c3.processes import fair_executor
+from c3.processes.fair_executor import FairExecutor
 from support.faulty_verifiers import wait_until
 
 
 class Bench:
     def __init__(self, monkeypatch, size, spare=0):
         self.now = 0.0
-        monkeypatch.setattr(turns_module, "time", SimpleNamespace(monotonic=lambda: self.now))
-        monkeypatch.setattr(turns_module, "_POLL_SECONDS", 0.002)
-        self.turns = Turns(size, "test", spare)
+        monkeypatch.setattr(fair_executor, "time", SimpleNamespace(monotonic=lambda: self.now))
+        monkeypatch.setattr(fair_executor, "_POLL_SECONDS", 0.002)
+        self.executor = FairExecutor(size, "test", spare)
         self._started, self._ends = queue.SimpleQueue(), {}
 
     def submit(self, batch, count, owner=None):
         names = [f"{batch}{index}" for index in range(count)]
         self._ends |= {name: threading.Event() for name in names}
-        return self.turns.submit(self._run, names, list, owner)
+        return self.executor.submit(self._run, names, list, owner)
 
     def _run(self, name, is_abandoned):
         self._started.put(name)
@@ -46,7 +46,7 @@ class Bench:
     def close(self):
         for end in self._ends.values():
             end.set()
-        self.turns.close()
+        self.executor.close()
 
 
 @pytest.fixture
@@ -106,10 +106,10 @@ def test_cancelling_drops_what_waits_and_tells_what_runs(bench):
 
 
 def test_a_bug_reaches_the_caller_and_idle_threads_end(monkeypatch):
-    monkeypatch.setattr(turns_module, "_LINGER_SECONDS", 0.001)
-    turns = Turns(2, "short-lived")
+    monkeypatch.setattr(fair_executor, "_LINGER_SECONDS", 0.001)
+    executor = FairExecutor(2, "short-lived")
     with pytest.raises(ZeroDivisionError):
-        turns.submit(lambda number, _: 1 / number, [1, 0, 2], list).result()
+        executor.submit(lambda number, _: 1 / number, [1, 0, 2], list).result()
     wait_until(lambda: all(thread.name != "short-lived" for thread in threading.enumerate()))
-    assert turns.submit(lambda number, _: 1 / number, [1, 2], sum).result() == 1.5
-    assert turns.submit(lambda number, _: 1 / number, [], list).result() == []
+    assert executor.submit(lambda number, _: 1 / number, [1, 2], sum).result() == 1.5
+    assert executor.submit(lambda number, _: 1 / number, [], list).result() == []

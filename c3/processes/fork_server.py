@@ -15,22 +15,22 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable
 from multiprocessing import reduction
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, NoReturn
-
-from c3.rewards.worker import serve_jobs
-from c3.verifiers.registry import built_in_class
+from typing import NoReturn
 
 CLOSE_GRACE_SECONDS = 15.0
 ORPHAN_GRACE_SECONDS = 2.0
 _REPLY_SECONDS = 300.0
 _PR_SET_PDEATHSIG = 1
-_LAUNCH = "import sys; sys.path[:] = sys.argv[3:]; from c3.rewards.nursery import main; main(*map(int, sys.argv[1:3]))"
+_LAUNCH = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import main; main(*map(int, sys.argv[1:3]))"
+
+Serve = Callable[[Connection], None]
+Preload = Callable[[], None]
 
 
-class Nursery:
+class ForkServer:
     """The pool's handle on that process, which starts on demand and again after it dies. Thread-safe."""
 
     def __init__(self) -> None:
@@ -39,8 +39,12 @@ class Nursery:
         self._connection: Connection | None = None
         self._closed = False
 
-    def fork(self, preload: Iterable[str]) -> tuple[int, Connection]:
-        """A new worker's process id and connection. Raises `OSError` or `EOFError` if none could be made."""
+    def fork(self, serve: Serve, preload: Preload | None = None) -> tuple[int, Connection]:
+        """A new worker's process id and connection. Raises `OSError` or `EOFError` if none could be made.
+
+        `preload` runs in the server before the fork, so it must start no thread. The worker then runs `serve` on its
+        end of the connection, in a process group of its own. Both functions are pickled.
+        """
         with self._lock:
             if self._closed:
                 raise OSError("the pool is closed")
@@ -48,7 +52,9 @@ class Nursery:
             with theirs:
                 if self._process is None or self._process.poll() is not None:
                     self._start()
-                return self._ask(("fork", tuple(preload)), theirs.fileno()), ours
+                pid = self._ask(("fork", (serve, preload)), theirs.fileno())
+                assert pid is not None
+                return pid, ours
 
     def reap(self, pid: int) -> int | None:
         """The exit code of a worker that is dead or killed, if it is still known."""
@@ -72,12 +78,12 @@ class Nursery:
                 [sys.executable, "-c", _LAUNCH, str(theirs.fileno()), str(os.getpid()), *map(str, sys.path)],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                stdout=2,  # What a verifier prints must not mix with a command's results.
+                stdout=2,  # What a worker prints must not mix with a command's results.
                 start_new_session=True,  # Ctrl-C is for the parent to handle.
                 env={**os.environ, "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"},
             )
 
-    def _ask(self, message: tuple[str, Any], descriptor: int | None = None) -> Any:
+    def _ask(self, message: tuple[str, object], descriptor: int | None = None) -> int | None:
         assert self._connection and self._process
         try:
             self._connection.send(message)
@@ -108,7 +114,7 @@ def main(descriptor: int, parent: int) -> None:
     control = Connection(descriptor)
     workers: set[int] = set()
     grace = ORPHAN_GRACE_SECONDS
-    # A scheduler signals every process of a job. The parent may still want verdicts while it saves or drains.
+    # A scheduler signals every process of a job. The parent may still need its workers while it saves or drains.
     for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
         signal.signal(ignored, lambda *_: None)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ray may have left it ignored, which loses exit codes.
@@ -123,7 +129,7 @@ def main(descriptor: int, parent: int) -> None:
                 grace = CLOSE_GRACE_SECONDS
                 break
             if command == "fork":
-                pid = _fork_worker(control, argument)
+                pid = _fork_worker(control, *argument)
                 workers.add(pid)
                 control.send(pid)
             else:
@@ -136,30 +142,29 @@ def main(descriptor: int, parent: int) -> None:
     os._exit(0)  # Tearing down the loaded libraries would only keep the parent waiting.
 
 
-def _fork_worker(control: Connection, preload: tuple[str, ...]) -> int:
+def _fork_worker(control: Connection, serve: Serve, preload: Preload | None) -> int:
     descriptor = reduction.recv_handle(control)
-    for name in preload:
-        with contextlib.suppress(ImportError):  # The worker meets it again, and reports it.
-            built_in_class(name).preload()
+    if preload:
+        preload()
     gc.freeze()  # Keeps the loaded pages shared.
     pid = os.fork()
     if pid == 0:
         control.close()
-        _become_worker(descriptor)
+        _become_worker(serve, descriptor)
     os.setpgid(pid, pid)
     os.close(descriptor)
     return pid
 
 
-def _become_worker(descriptor: int) -> NoReturn:
+def _become_worker(serve: Serve, descriptor: int) -> NoReturn:
     code = 1
     try:
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.set_inheritable(descriptor, False)
-        serve_jobs(Connection(descriptor))
+        serve(Connection(descriptor))
         code = 0
-    except Exception:  # noqa: BLE001 - a forked worker must never return into the nursery's loop
+    except Exception:  # noqa: BLE001 - a forked worker must never return into the server's loop
         traceback.print_exc()
     finally:
         with contextlib.suppress(OSError, ValueError):

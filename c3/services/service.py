@@ -23,11 +23,11 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
 from c3.errors import InputError, SetupError
-from c3.rewards.connections import Server
-from c3.rewards.json_limits import load_json
-from c3.rewards.replies import PendingReply
-from c3.rewards.scorer import CLIENT_HEADER, HEARTBEAT_HEADER
-from c3.rewards.uploads import STALL_SECONDS, UploadError, Uploads
+from c3.services.connections import Server
+from c3.services.headers import CLIENT_HEADER, HEARTBEAT_HEADER
+from c3.services.json_limits import load_json
+from c3.services.replies import PendingReply
+from c3.services.uploads import STALL_SECONDS, UploadError, Uploads
 
 Body = TypeVar("Body", bound=BaseModel)
 Value = TypeVar("Value")

@@ -1,4 +1,4 @@
-"""Lends each of the router's scripts a sandbox of its own, which can be closed under it when its client has gone."""
+"""Gives each of the router's scripts a sandbox of its own, which can be closed under it when its client has gone."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from c3.rewards.turns import IsAbandoned
+from c3.processes.fair_executor import IsAbandoned
 from c3.sandbox.base import Sandbox
 from c3.sandbox.local import LocalSandbox
 from c3.sandbox.providers import SandboxSettings, open_sandbox
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.25
 
 
-class Lender:
+class SandboxPool:
     """Thread-safe. Sandboxes on rented machines share those machines, and the bound on their number."""
 
     def __init__(self, settings: SandboxSettings) -> None:
@@ -29,7 +29,7 @@ class Lender:
         self._idle: list[Sandbox] = []
 
     @contextlib.contextmanager
-    def lend(self, is_abandoned: IsAbandoned = lambda: False) -> Iterator[Sandbox]:
+    def borrow(self, is_abandoned: IsAbandoned = lambda: False) -> Iterator[Sandbox]:
         try:
             sandbox = self._idle.pop()
         except IndexError:

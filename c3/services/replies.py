@@ -12,7 +12,7 @@ from fastapi import HTTPException, Response
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
-from c3.rewards.scorer import HEARTBEAT_HEADER
+from c3.services.headers import HEARTBEAT_HEADER
 
 Value = TypeVar("Value")
 

@@ -54,7 +54,7 @@ class _Owner(_Share):
 Share = TypeVar("Share", bound=_Share)
 
 
-class Turns:
+class FairExecutor:
     """Runs `size` items at once. Thread-safe.
 
     A free thread goes to the owner that has the fewest, and to that owner's batch that has the fewest. Equals take

@@ -1,0 +1,1 @@
+"""What our HTTP services share, whatever their routes."""
