@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from c3.verifiers.base import FILTER_SCORE, Verdict, VerifierSpec
+from c3.verifiers.base import FEEDBACK, FILTER_SCORE, Verdict, VerifierSpec
+from c3.verifiers.feedback import feedback
 from c3.verifiers.registry import reward_label
 
 
@@ -28,6 +29,9 @@ def combine(specs: Sequence[VerifierSpec], verdicts: Sequence[Verdict]) -> Verdi
     parts = list(zip(specs, verdicts, strict=True))
     if FILTER_SCORE in info:
         info[FILTER_SCORE] = sum(spec.weight * (part.score or 0.0) for spec, part in parts)
-    failed = [part.status for spec, part in parts if spec.weight > 0 and part.status != "correct"]
+    failed = [part for spec, part in parts if spec.weight > 0 and part.status != "correct"]
+    info.pop(FEEDBACK, None)  # It may be that of a part which passed, or which is only logged.
+    if any(FEEDBACK in part.info for part in failed):
+        info[FEEDBACK] = " ".join(dict.fromkeys(map(feedback, failed)))
     detail = "; ".join(f"{reward_label(spec)}: {part.detail}" for spec, part in parts if part.detail)
-    return Verdict(total, failed[0] if failed else "correct", detail, {**info, "rewards": rewards})
+    return Verdict(total, failed[0].status if failed else "correct", detail, {**info, "rewards": rewards})

@@ -20,6 +20,8 @@ FILTER_SCORE = "filter_score"
 """The key in a verdict's `info` of what dynamic filtering reads, where that is not the reward."""
 THINKING_CUT = "thinking_cut"
 """The key in a verdict's `info` that is set when the response was cut off while thinking."""
+FEEDBACK = "feedback"
+"""The key in a verdict's `info` of a sentence or two that the model may be shown after a failed try."""
 SPECIAL_TOKENS = "response_special_tokens"
 """The key in a row of the special tokens that its response holds."""
 WHOLE_TEXT = "whole_text"
@@ -160,7 +162,8 @@ def _on_answer(verify: _Verify, reads_answer_tags: bool) -> _Verify:
         parts = response_parts(row, str(response), response.prompt if isinstance(response, _Prompted) else "")
         verdict = verify(self, row, parts.answer if reads_answer_tags else marked_answer(parts.answer))
         if parts.cut_off:  # The empty answer's `info` is kept, since metrics read it.
-            return Verdict(0.0, "malformed", "it was cut off while thinking", {**verdict.info, THINKING_CUT: True})
+            info = {key: value for key, value in verdict.info.items() if key != FEEDBACK}
+            return Verdict(0.0, "malformed", "it was cut off while thinking", {**info, THINKING_CUT: True})
         return verdict
 
     return verify_answer

@@ -70,7 +70,7 @@ def test_options_choose_the_reward():
     response = 'Here it is:\n"Tea"'
     verdict = IFEvalVerifier().verify(row, response)
     assert (verdict.reward, verdict.status) == (0.5, "incorrect")
-    assert verdict.info == {"strict": [False, True], "loose": [True, True]}
+    assert (verdict.info["strict"], verdict.info["loose"]) == ([False, True], [True, True])
     assert IFEvalVerifier(all_or_nothing=True).verify(row, response).reward == 0
     assert IFEvalVerifier(mode="loose").verify(row, response).status == "correct"
 

@@ -13,10 +13,11 @@ from c3.sandbox.base import DEFAULT_PACKAGES, Limits
 from c3.sandbox.local import LocalSandbox
 from c3.sandbox.providers import SandboxSettings, open_sandbox
 from c3.sandbox.runner.spec import PATIENCE, START_SECONDS
-from c3.verifiers.base import Message, Row, Verdict, Verifier
+from c3.verifiers.base import FEEDBACK, Message, Row, Verdict, Verifier
 from c3.verifiers.code.codeforces import CodeforcesProblem
 from c3.verifiers.code.cpp import COMPILE_LIMITS, CompileError
 from c3.verifiers.code.extract import extract_code
+from c3.verifiers.code.feedback import DOES_NOT_COMPILE, failure_feedback
 from c3.verifiers.code.functions import FunctionProblem
 from c3.verifiers.code.ioi import IoiProblem
 from c3.verifiers.code.problem import Outcome, Problem, RowLimits, Tester, read_model
@@ -98,11 +99,13 @@ class CodeVerifier(Verifier):
         problem = self._read(row)
         code = extract_code(response, problem.language, problem.expected_names())
         if code is None:
-            return Verdict(0.0, "malformed", f"the response has no {problem.language} code")
+            advice = f"No code was found. Put your program in a ```{problem.language} code block."
+            return Verdict(0.0, "malformed", f"the response has no {problem.language} code", {FEEDBACK: advice})
         try:
-            return self._verdict(problem, self._test(problem, self._prepare(problem, code)))
+            return self._verdict(problem, code, self._test(problem, self._prepare(problem, code)))
         except CompileError as error:
-            return Verdict(0.0, "incorrect", f"the code does not compile: {error}", {"compile_error": str(error)})
+            info = {"compile_error": str(error), FEEDBACK: DOES_NOT_COMPILE}
+            return Verdict(0.0, "incorrect", f"the code does not compile: {error}", info)
         except (ProviderError, SetupError) as error:
             return Verdict.error(f"{self._sandbox.name} sandbox: {error}")
 
@@ -151,7 +154,7 @@ class CodeVerifier(Verifier):
                     break
         return outcomes
 
-    def _verdict(self, problem: Problem, outcomes: Sequence[Outcome]) -> Verdict:
+    def _verdict(self, problem: Problem, code: str, outcomes: Sequence[Outcome]) -> Verdict:
         failures = [outcome for outcome in outcomes if outcome.status not in ("passed", "skipped")]
         passed = sum(outcome.status == "passed" for outcome in outcomes)
         info: dict[str, Any] = {"tests": [outcome.status for outcome in outcomes]}
@@ -166,6 +169,7 @@ class CodeVerifier(Verifier):
         if not failures:
             return Verdict(reward[self._judging.scoring_mode], "correct", f"passed all {passed} tests", info)
         first = failures[0]
+        info[FEEDBACK] = failure_feedback(code, outcomes, first)
         why = ": ".join(filter(None, (first.status.replace("_", " "), first.detail)))
         return Verdict(
             reward[self._judging.scoring_mode],

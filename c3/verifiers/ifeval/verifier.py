@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from c3.verifiers.base import Row, Verdict, Verifier
+from c3.verifiers.base import FEEDBACK, Row, Verdict, Verifier
 from c3.verifiers.ifeval.arguments import read_instructions
 from c3.verifiers.ifeval.language import load_profiles
 
@@ -43,7 +43,9 @@ class IFEvalVerifier(Verifier):
             return Verdict(1.0, "correct", info=info)
         reward = 0.0 if self._all_or_nothing else (len(instructions) - len(missed)) / len(instructions)
         detail = "the response is blank" if is_blank else f"not followed: {', '.join(missed)}"
-        return Verdict(reward, "incorrect", detail, info)
+        names = "; ".join(dict.fromkeys(missed)).replace("_", " ").replace(":", ": ")
+        advice = "Your response is blank." if is_blank else f"You did not follow these instructions: {names}."
+        return Verdict(reward, "incorrect", detail, {**info, FEEDBACK: advice})
 
 
 def _loose_variants(response: str) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from c3.data.columns import ANSWER_COLUMNS
-from c3.verifiers.base import Message, Row, Verdict, Verifier
+from c3.verifiers.base import FEEDBACK, Message, Row, Verdict, Verifier
 from c3.verifiers.math import extraction, symbolic
 from c3.verifiers.math.commitment import LONGEST_ANSWER, final_answers
 from c3.verifiers.math.comparison import Comparison, result
@@ -14,6 +14,9 @@ from c3.verifiers.math.restating import restates
 from c3.verifiers.math.values import read_answer, read_tidy
 
 REQUEST_FOR_BOX = "Reason step by step, and put your final answer in \\boxed{}."
+_NO_ANSWER = "No final answer was found. Put it in \\boxed{}."
+_NOT_ONE = "Your answer was not accepted. Give the whole final answer, briefly, in a single \\boxed{}."
+_RESTATED = "Your answer only restates the question."
 _MOST_ANSWERS = 12
 _LONGEST_QUESTION = 4000
 
@@ -62,20 +65,21 @@ class MathVerifier(Verifier):
         question = tidy(extraction.question_text(row)[-_LONGEST_QUESTION:])
         found = final_answers(response, gold, question, only_boxes=self._require_box)
         if not (found := list(dict.fromkeys(found))):
-            return Verdict(
-                0.0, "malformed", "no \\boxed{} answer" if self._require_box else "no final answer was found"
-            )
+            detail = "no \\boxed{} answer" if self._require_box else "no final answer was found"
+            return Verdict(0.0, "malformed", detail, {FEEDBACK: _NO_ANSWER})
         if len(found) > _MOST_ANSWERS or any(len(answer) > LONGEST_ANSWER for answer in found):
-            return Verdict(0.0, "malformed", "too many final answers, or one that is too long")
+            return Verdict(0.0, "malformed", "too many final answers, or one that is too long", {FEEDBACK: _NOT_ONE})
         joined = ", ".join(found)
         info = {"answer": joined.replace(UPRIGHT, " ")}
         answers = [result(gold, read_tidy(answer)) for answer in found]
         # A box that repeats the question is working, if another box holds the result.
         if not (answers := [answer for answer in answers if not restates(question, gold, answer)]):
-            return Verdict(0.0, "incorrect", "the answer only restates the question", info)
+            return Verdict(0.0, "incorrect", "the answer only restates the question", {**info, FEEDBACK: _RESTATED})
         equal = Comparison(question, self._is_symbolic).equal
         # Several answers may be one answer repeated, or the members of a gold answer that is a list.
         is_list = len(answers) > 1 and (len(gold.members) > 1 or "\\pm" in gold.text or "," in gold.body)
         if all(equal(gold, answer) for answer in answers) or (is_list and equal(gold, read_tidy(joined))):
             return Verdict(1.0, "correct", info=info)
-        return Verdict(0.0, "incorrect", "several different final answers" if len(answers) > 1 else "", info)
+        if len(answers) > 1:
+            return Verdict(0.0, "incorrect", "several different final answers", {**info, FEEDBACK: _NOT_ONE})
+        return Verdict(0.0, "incorrect", "", info)
