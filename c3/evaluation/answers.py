@@ -9,7 +9,7 @@ from pathlib import Path
 from c3.data.question import Question
 from c3.data.writing import write_lines
 from c3.errors import InputError
-from c3.mas.tree import FORMAT_VERSION, Node, Tree
+from c3.mas.tree import FORMAT_VERSION, READABLE_VERSIONS, Node, Tree
 
 Answers = dict[tuple[str, str], Tree]
 """Trees by mode and question id."""
@@ -25,12 +25,12 @@ def read_answers(path: Path, questions: Mapping[str, Question]) -> Answers:
             try:
                 saved = json.loads(line)
                 version, mode, question_id = saved["version"], saved["mode"], saved["question"]["id"]
-                nodes = [Node.from_json(node) for node in saved["nodes"]] if version == FORMAT_VERSION else None
+                nodes = [Node.from_json(node) for node in saved["nodes"]] if version in READABLE_VERSIONS else None
             except (ValueError, KeyError, TypeError) as error:
                 raise InputError(f"not a saved answer: {error}", file=path, row=row) from error
             if nodes is None:
                 raise InputError(
-                    f"format version {version}, but this release reads {FORMAT_VERSION}", file=path, row=row
+                    f"format version {version}, but this release reads up to {FORMAT_VERSION}", file=path, row=row
                 )
             if question_id in questions:
                 answers[mode, question_id] = Tree(questions[question_id], nodes)

@@ -1,14 +1,27 @@
-"""A rollout tree: depth d holds the messages of role d, and every path to a leaf is one episode."""
+"""A rollout tree: a node is one message with what followed it, and every path to a leaf is one episode."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
 
 from c3.data.question import Question
+from c3.environments.base import ToolCall, ToolResult
 from c3.verifiers.base import Message, Verdict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE_VERSIONS = (1, 2)
+"""Version 2 added a node's round, turn, calls, results, observation, reward and end. Their defaults read version 1."""
+End = Literal[
+    "answered",
+    "stop_when",
+    "environment",
+    "environment_limit",
+    "max_turns",
+    "max_episode_tokens",
+    "max_len",
+    "error",
+]
 REFUSED = "refused"
 """The key in an `error` verdict's `info` that says why an endpoint gave no message."""
 
@@ -42,12 +55,34 @@ class Node:
     """It was cut off while thinking."""
     shared: str | None = None
     """What teammates and critics read of it, where that is not all of `text`. It is not saved."""
+    round: int = 0
+    turn: int = 0
+    """How many messages its role had written in this round."""
+    calls: list[ToolCall] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
+    """Empty if the calls were not run, as in the last turn."""
+    observation: str | None = None
+    """What the environment or `retry` replied."""
+    reward: float = 0.0
+    """What the environment paid for this step. A leaf's verdict holds the episode's total."""
+    end: End | None = None
+    """On a leaf, why its episode ended. Elsewhere it is `max_turns` if that limit took the floor from its role."""
 
     @property
     def shared_text(self) -> str:
         return self.text if self.shared is None else self.shared
 
     def to_json(self) -> dict[str, Any]:
+        optional = {
+            "thinking_cut": self.thinking_cut,
+            "round": self.round,
+            "turn": self.turn,
+            "calls": list(map(asdict, self.calls)),
+            "results": list(map(asdict, self.results)),
+            "observation": self.observation,
+            "reward": self.reward,
+            "end": self.end,
+        }
         return {
             "id": self.id,
             "parent": self.parent,
@@ -59,7 +94,7 @@ class Node:
             "text": self.text,
             "tokens": self.tokens,
             "truncated": self.truncated,
-            **({"thinking_cut": True} if self.thinking_cut else {}),
+            **{key: value for key, value in optional.items() if value},
             "verdict": self.verdict and self.verdict.to_json(),
             "credit": self.credit,
             "value": self.value,
@@ -68,14 +103,19 @@ class Node:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Node:
         """A saved node, which has no messages or token ids."""
-        return cls(**{**saved, "verdict": saved["verdict"] and Verdict(**saved["verdict"])})
+        records = {
+            "verdict": saved["verdict"] and Verdict(**saved["verdict"]),
+            "calls": [ToolCall(**call) for call in saved.get("calls", ())],
+            "results": [ToolResult(**result) for result in saved.get("results", ())],
+        }
+        return cls(**saved | records)
 
 
 @dataclass
 class Tree:
     question: Question
     nodes: list[Node]
-    """Depth by depth, so a parent comes before its children and the leaves come last."""
+    """Depth by depth, so a parent comes before its children."""
     verifier_calls: int = 0
 
     @property

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from c3.errors import InputError
-from c3.mas.tree import FORMAT_VERSION
+from c3.mas.tree import FORMAT_VERSION, READABLE_VERSIONS
 from c3.report.log_files import read_log
 from c3.verifiers.base import Status
 
@@ -138,8 +138,8 @@ def _read_sample(path: Path, sample: Sample) -> Sample:
 
 def _read_trees(path: Path) -> Iterator[SavedTree]:
     for number, row in read_log(path):
-        if row.get("version") != FORMAT_VERSION:
-            message = f"has format version {row.get('version')}; this release reads version {FORMAT_VERSION}"
+        if row.get("version") not in READABLE_VERSIONS:
+            message = f"has format version {row.get('version')}; this release reads up to version {FORMAT_VERSION}"
             raise InputError(message, file=path, row=number)
         try:
             yield SavedTree.model_validate(row)
