@@ -44,6 +44,11 @@ def test_a_stale_document_fails(checkout):
     assert failed_steps(output) == ["the fork matches its document"]
 
 
+def test_a_new_use_of_a_private_name_fails(checkout):
+    checkout.write("c3/planted.py", "from ray._private import worker\n")  # Nothing else of `c3` is in the document.
+    assert failed_steps(checkout.gate(status=1)) == ["the fork matches its document"]
+
+
 def test_a_planted_key_fails_and_is_not_printed(checkout):
     checkout.write("notes.txt", f"first\nexport HF={KEY}\n")
     output = checkout.gate(status=1)

@@ -44,6 +44,12 @@ def release(tmp_path, changes):
     return write_wheel(tmp_path / "openrlhf-2.0-py3-none-any.whl", files)
 
 
+def test_the_document_lists_a_private_name_with_the_files_that_use_it(checkout):
+    checkout.write("c3/planted.py", "from ray._private import worker\n")
+    checkout.audit()
+    assert "| ray | `ray._private.worker` | imported | `c3/planted.py` |" in checkout.read("CHANGES_FROM_OPENRLHF.md")
+
+
 def test_the_document_gives_hash_line_counts_and_reason(checkout):
     document = checkout.read("CHANGES_FROM_OPENRLHF.md")
     patched = LOOP.replace("step_10 = 10", "step_10 = hook()")
