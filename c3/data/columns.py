@@ -28,7 +28,7 @@ _NESTED_COLUMNS = frozenset(
     {"instruction_id_list", "kwargs", "meta", "verification_info", "official_tests", "grader_files"}
     | {"test_list", "challenge_test_list", "test_imports", "test_cases", "test_names"}
 )
-_NUMBER_COLUMNS = frozenset({"level", "time_limit", "memory_limit", "score_precision"})
+_NUMBER_COLUMNS = frozenset({"level", "time_limit", "memory_limit", "score_precision", "episode_seed"})
 _KNOWN_COLUMNS = frozenset(
     {*PROMPT_COLUMNS, *ANSWER_COLUMNS, *_NESTED_COLUMNS, *_NUMBER_COLUMNS}
     | {"response", "verifier", "id", "key", "task_id", "domain", "code", "test", "test_setup_code", "entry_point"}

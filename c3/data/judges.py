@@ -22,7 +22,9 @@ _KEYS_FOR_VERIFIER = {"math_backend": "math", "use_math_verify": "math", "code_t
 class Judges:
     """The verifiers of one task."""
 
-    def __init__(self, environment: Environment, task_folder: Path) -> None:
+    def __init__(self, environment: Environment, task_folder: Path, has_agent_file: bool = False) -> None:
+        self.rows_need_prompts = not environment.poses_prompts
+        self._guesses = not (environment.poses_prompts or environment.reward_funcs or has_agent_file)
         self._environment = environment
         self._folder = task_folder
         self._declared: list[VerifierSpec] = []
@@ -49,7 +51,7 @@ class Judges:
     def for_row(self, row: Row, of_set: Specs) -> Specs:
         name = row.get("verifier")
         if name is None:
-            return of_set or self._detected(row)
+            return of_set or (self._detected(row) if self._guesses else ())
         if not isinstance(name, str):
             raise InputError("a row names one verifier; its options belong in the task file", field="verifier")
         name = name.strip()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import heapq
+import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,8 @@ Sets = Mapping[str, Sequence[Question]]
 def fingerprint(question: Question) -> bytes:
     """Equal for prompts that differ only in system message, letter case, spacing or Unicode form."""
     text = " ".join(message["content"] for message in question.messages if message["role"] != "system")
+    if not (text and question.verifiers):  # An environment poses the problem, from any of the row's columns.
+        text += json.dumps(question.row, sort_keys=True, default=str)
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return hashlib.blake2b(folded.encode(), digest_size=12).digest()
 

@@ -12,7 +12,7 @@ from itertools import islice
 from c3.data.columns import PROMPT_COLUMNS, known_name
 from c3.data.judges import Judges, Specs
 from c3.data.prompts import prompt_columns, read_messages
-from c3.data.question import Question
+from c3.data.question import EPISODE_SEED, Question
 from c3.data.sources import Source
 from c3.data.specs import DatasetSpec
 from c3.errors import InputError
@@ -40,10 +40,12 @@ def pose_set(
         try:
             present = prompt_columns(row, order)
             messages = read_messages(row, present[0]) if present else None
-            if messages is None and "verifier" not in row and not of_set:
+            if not judges.rows_need_prompts:
+                _check_seed(row)
+            elif messages is None and "verifier" not in row and not of_set:
                 raise _no_prompt(row)
             verifiers = of_set if source.verifier else judges.for_row(row, of_set)
-            messages = _posed(row, messages, verifiers)
+            messages = _posed(row, messages, verifiers, judges.rows_need_prompts)
         except InputError as error:
             if not spec.skip_invalid:
                 raise error.at(file, number) from None
@@ -78,7 +80,7 @@ def rows_digest(questions: list[Question]) -> str:
     return digest.hexdigest()
 
 
-def _posed(row: Row, messages: list[Message] | None, verifiers: Specs) -> list[Message]:
+def _posed(row: Row, messages: list[Message] | None, verifiers: Specs, needs_prompt: bool) -> list[Message]:
     built = [build_verifier(spec) for spec in verifiers]
     for verifier in built:
         verifier.check(row)
@@ -86,9 +88,14 @@ def _posed(row: Row, messages: list[Message] | None, verifiers: Specs) -> list[M
     if messages is None or len(messages) == 1:
         text = messages and messages[0]["content"]
         messages = next(filter(None, (verifier.prompt(row, text or None) for verifier in built)), messages)
-    if messages is None:
+    if messages is None and needs_prompt:
         raise _no_prompt(row)
-    return messages
+    return messages or [{"role": "user", "content": ""}]  # The environment's first observation fills it.
+
+
+def _check_seed(row: Row) -> None:
+    if not isinstance(row.get(EPISODE_SEED, 0), int):
+        raise InputError("it should be a whole number", field=EPISODE_SEED)
 
 
 def _no_prompt(row: Row) -> InputError:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from c3.verifiers.base import Message, Row, VerifierSpec
 
+EPISODE_SEED = "episode_seed"
+"""The column that fixes how a row's environment starts."""
+
 
 @dataclass(frozen=True)
 class Question:

@@ -13,6 +13,7 @@ from c3.data.arrow_rows import hub_rows, is_saved_dataset
 from c3.data.generators import GENERATORS, generate_rows
 from c3.data.paths import find_path, looks_like_hub_id, missing_file
 from c3.data.public import ReducedSplit, fetch_hint, public_set
+from c3.data.question import EPISODE_SEED
 from c3.data.readers import DATA_SUFFIXES, clean_rows, data_suffix, read_rows
 from c3.data.specs import DatasetSpec
 from c3.errors import InputError, nearest
@@ -42,6 +43,8 @@ class Source:
 def default_name(spec: DatasetSpec) -> str:
     if spec.holdout:
         return "heldout"
+    if spec.episodes:
+        return "episodes"
     path = Path(spec.generate or spec.modebench or spec.path or "")
     if data_suffix(path) in DATA_SUFFIXES:
         return path.name[: path.name.lower().rindex(data_suffix(path))] or "data"
@@ -50,6 +53,8 @@ def default_name(spec: DatasetSpec) -> str:
 
 def open_source(spec: DatasetSpec, use: Use, task_folder: Path, columns: Mapping[str, str]) -> Source:
     """Errors in `spec` are raised here, and errors in the rows as they are read."""
+    if spec.episodes:
+        return _episodes(spec.episodes, spec.seed or 0, use)
     if spec.generate:
         return _generated(spec.generate, spec, use)
     if spec.modebench:
@@ -65,6 +70,13 @@ def open_source(spec: DatasetSpec, use: Use, task_folder: Path, columns: Mapping
 
 def _placed(origin: str, rows: NumberedRows) -> PlacedRows:
     return ((origin, number, row) for number, row in rows)
+
+
+def _episodes(count: int, seed: int, use: Use) -> Source:
+    """Train seeds are even and eval seeds odd, so that no episode is in both."""
+    origin = f"numbered episodes ({use}, seed {seed})"
+    seeds = ((2 * (seed * 1_000_003 + index) + (use == "eval")) % 2**32 for index in range(count))
+    return Source(origin, _placed(origin, enumerate(({EPISODE_SEED: value} for value in seeds), 1)))
 
 
 def _generated(name: str, spec: DatasetSpec, use: Use) -> Source:

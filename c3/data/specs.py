@@ -4,22 +4,10 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    WithJsonSchema,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema, field_validator, model_validator
 
-
-def _not_a_switch(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"it should be a number, not {str(value).lower()}")
-    return value
+from c3.data.episode_keys import EpisodeKeys
+from c3.data.keys import Count, NotNegative, Positive, Section, Text
 
 
 def _whole(value: Any) -> Any:
@@ -42,9 +30,6 @@ _VERIFIER = {"type": ["string", "object"]}
 Verifiers = Annotated[
     Any, AfterValidator(_given), WithJsonSchema({"anyOf": [_VERIFIER, {"type": "array", "items": _VERIFIER}]})
 ]
-Text = Annotated[str, Field(min_length=1)]
-Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_switch)]
-Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_switch)]
 
 _HUB_KEYS = {"config", "revision", "data_files", "streaming"}
 _FILE_KEYS = {"columns", "json_columns", "skip_invalid"}
@@ -52,25 +37,15 @@ _EVERY_SET = {"name", "weight", "limit", "verifier", "system_prompt"}
 # What each kind of set takes. The first kind whose key is present is the set's kind.
 _KEYS_BY_KIND = {
     "holdout": {"name"},
+    "episodes": {"seed"} | _EVERY_SET - {"limit"},
     "generate": {"count", "seed", "split", "options"} | _EVERY_SET,
     "modebench": {"path", "split"} | _EVERY_SET,
     "path": {"split"} | _HUB_KEYS | _FILE_KEYS | _EVERY_SET,
 }
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True, allow_inf_nan=False
-    )
-
-    def given(self) -> set[str]:
-        """The keys that the file sets to something other than their default."""
-        fields = type(self).model_fields
-        return {key for key in self.model_fields_set if getattr(self, key) != fields[key].default}
-
-
 class DatasetSpec(Section):
-    """A train set or an eval suite. It has one of `path`, `generate`, `modebench` and `holdout`."""
+    """A train set or an eval suite. It has one of `path`, `generate`, `modebench`, `episodes` and `holdout`."""
 
     path: Text | None = None
     """A data file, a folder, or a data set's id on the Hugging Face Hub."""
@@ -78,6 +53,8 @@ class DatasetSpec(Section):
     """A built-in generator; `c3 data list` names them."""
     modebench: Text | None = None
     """A frozen ModeBench configuration. With `path`, it is read from that folder."""
+    episodes: Count | None = None
+    """This many numbered episodes of an environment that poses its own prompts."""
     holdout: Positive | None = None
     """For an eval suite: this many prompts, or below 1 this share of them, are moved out of the train sets."""
     name: Annotated[Text, AfterValidator(_label)] | None = None
@@ -99,7 +76,7 @@ class DatasetSpec(Section):
     count: Count | None = None
     """How many rows to generate; 512 by default."""
     seed: int | None = None
-    """The generator's seed; 0 by default."""
+    """The seed of the generator or of the episodes; 0 by default."""
     options: dict[str, Any] = {}
     """The generator's own options."""
     verifier: Verifiers = None
@@ -122,7 +99,7 @@ class DatasetSpec(Section):
     def _keys_suit_kind(self) -> Self:
         kind = next((kind for kind in _KEYS_BY_KIND if kind in self.given()), None)
         if kind is None:
-            raise ValueError("it needs one of the keys path, generate, modebench and holdout")
+            raise ValueError("it needs one of the keys path, generate, modebench, episodes and holdout")
         if idle := sorted(self.given() - _KEYS_BY_KIND[kind] - {kind}):
             raise ValueError(f"'{idle[0]}' has no effect beside '{kind}'; remove one of them")
         if self.holdout and self.holdout > 1 and not self.holdout.is_integer():
@@ -130,7 +107,7 @@ class DatasetSpec(Section):
         return self
 
 
-class Environment(Section):
+class Environment(EpisodeKeys):
     """The data, and how answers are judged."""
 
     env_name: Literal["MathEnv", "CodeEnv"] | None = None
@@ -151,7 +128,7 @@ class Environment(Section):
     """True by default, but false with `env_name`, as in the paper."""
     reward_mode: Literal["strict", "vote_binary", "avg_per_answer"] = "strict"
     """How the answers of several roles make one reward."""
-    diversity_bonus: Annotated[float, Field(ge=0), BeforeValidator(_not_a_switch)] = 0.0
+    diversity_bonus: NotNegative = 0.0
     """The weight of the group reward for rarer correct ModeBench modes."""
     math_backend: Literal["simple", "marft"] | None = None
     """`simple` compares normalised text and fractions; `marft` compares symbolically, through math-verify."""
@@ -161,12 +138,11 @@ class Environment(Section):
     """Seconds that a program may run on one test: the code verifier's `time_limit`."""
     episode_length: Annotated[Literal[1], BeforeValidator(_whole)] = 1
     """The C3 paper's key, which is always 1. For more, see `max_turns` and `mas.rounds`."""
-    tools: list[Text] = []
-    """`python`, `retry`, or your own functions as `file.py:name`. A role file may give a role others."""
-    max_turns: Count = 8
-    """The most messages that a role writes before a teammate speaks or the episode ends."""
-    max_episode_tokens: Count | None = None
-    """The most tokens that are sampled in one episode, over all turns and roles."""
+
+    @property
+    def names_verifier(self) -> bool:
+        sets = (*self.train_datasets, *self.eval_suites)
+        return bool(self.verifier or self.env_name or any(s.verifier or s.generate or s.modebench for s in sets))
 
     @field_validator("train_datasets", "eval_suites", mode="before")
     @classmethod
@@ -177,6 +153,8 @@ class Environment(Section):
     def _keys_take_effect(self) -> Self:
         if any(spec.holdout for spec in self.train_datasets):
             raise ValueError("'holdout' belongs under eval_suites, not train_datasets")
+        if not self.poses_prompts and any(spec.episodes for spec in (*self.train_datasets, *self.eval_suites)):
+            raise ValueError("a set of 'episodes' has no prompts, so it needs 'gym' or 'environment_factory'")
         if any(spec.weight != 1 for spec in self.eval_suites):
             raise ValueError("'weight' has no effect on an eval suite; remove it")
         if self.sampling_mode == "concat" and len({spec.weight for spec in self.train_datasets}) > 1:

@@ -24,6 +24,8 @@ from c3.verifiers.base import VerifierSpec
 
 __all__ = ["TaskData", "load_task_data"]
 
+_DEFAULT_EPISODES = {"train": 4096, "eval": 64}
+
 
 @dataclass(frozen=True)
 class TaskData:
@@ -85,15 +87,18 @@ def load_task_data(
     eval_dataset: str | None = None,
     train: bool = True,
     download: bool = True,
+    agent_file: str | None = None,
 ) -> TaskData:
     """Read and check every row.
 
     `prompt_dataset` and `eval_dataset` are comma lists of files or Hub ids that replace the task's own sets.
     With `train=False` only the eval suites come back. With `download=False` remote sets are listed, not read.
+    `agent_file` is one that the command line gives. Like any environment, it lets rows do without a verifier.
     """
     environment = task.environment
     with _blaming(task.path, "environment"):
-        judges = Judges(environment, task.path.parent)
+        has_agent_file = bool(agent_file or task.settings.get("train.agent_func_path"))
+        judges = Judges(environment, task.path.parent, has_agent_file)
     for key in ("train_datasets", "eval_suites"):
         for index, spec in enumerate(getattr(environment, key)):
             with _blaming(task.path, f"environment.{key}[{index}]"):
@@ -142,7 +147,7 @@ def _blaming(file: Path | str, key: str | None) -> Iterator[None]:
 
 def _entries(task: Task, use: Use, override: str | None) -> list[_Entry]:
     key, flag = ("train_datasets", "--data.prompt_dataset") if use == "train" else ("eval_suites", "--eval.dataset")
-    specs = _given_sets(task, override) if override else getattr(task.environment, key)
+    specs = _given_sets(task, override) if override else getattr(task.environment, key) or _default_sets(task, use)
     taken = {spec.name for spec in specs}
     entries = []
     for index, spec in enumerate(specs):
@@ -156,6 +161,14 @@ def _entries(task: Task, use: Use, override: str | None) -> list[_Entry]:
             source = None if spec.holdout else open_source(spec, use, task.path.parent, columns)
         entries.append(_Entry(name, use, spec, source))
     return entries
+
+
+def _default_sets(task: Task, use: Use) -> list[DatasetSpec]:
+    """An environment that poses its own prompts needs no data."""
+    environment = task.environment
+    if environment.train_datasets or not (environment.gym or isinstance(environment.environment_factory, str)):
+        return []
+    return [DatasetSpec(episodes=_DEFAULT_EPISODES[use])]
 
 
 def _given_sets(task: Task, names: str) -> list[DatasetSpec]:

@@ -16,6 +16,7 @@ from support.fork_checkout import ROOT
 LIGHT = [
     "c3/credit",
     "c3/data",
+    "c3/environments",
     "c3/integration/marl_specs.py",
     "c3/mas",
     "c3/probe",

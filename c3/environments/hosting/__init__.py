@@ -1,0 +1,1 @@
+"""The processes and Ray actors in which users' tools and environments run."""
