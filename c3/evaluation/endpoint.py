@@ -6,17 +6,19 @@ import re
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from queue import SimpleQueue
 
 import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
+from c3.environments.base import ToolCall, ToolResult, ToolSchema
 from c3.errors import InputError, SetupError
+from c3.evaluation import endpoint_messages
 from c3.mas.chat import Chat
 from c3.mas.rollout import derive_seed
-from c3.mas.sampler import Prompt, Refusal, Sample, Turn
+from c3.mas.sampler import Prompt, Refusal, Sample, Turn, messages_after
 from c3.verifiers.base import Message
 from c3.verifiers.thinking import message_text, with_thinking_opened
 from openrlhf.engine.stop_strings import through_first_stop
@@ -43,6 +45,10 @@ class _TransientError(SetupError):
         self.retry_after = retry_after
 
 
+class _GarbledError(SetupError):
+    """The reply is no chat completion."""
+
+
 class _RejectedError(SetupError):
     """The server objects to this request. Its `error` object says why."""
 
@@ -56,7 +62,10 @@ class _RejectedError(SetupError):
 
 
 class EndpointSampler:
-    """One request a sample, since many servers ignore `n`. `models` names the served model of each role."""
+    """One request a sample, since many servers ignore `n`. `models` names the served model of each role.
+
+    If `tolerant`, a failure that outlasts the retries is a refusal of that sample, and does not raise.
+    """
 
     def __init__(
         self,
@@ -66,8 +75,9 @@ class EndpointSampler:
         api_key: str | None,
         concurrency: int,
         quirks: Quirks | None = None,
+        tolerant: bool = False,
     ) -> None:
-        self.url, self._quirks = url, quirks or Quirks()
+        self.url, self._quirks, self._tolerant = url, quirks or Quirks(), tolerant
         self._limit_names: dict[str, str] = {}
         self._unwarned = threading.Semaphore()
         self._models, self._api_key = dict(models), (api_key or "").strip()
@@ -77,29 +87,57 @@ class EndpointSampler:
             limits=httpx.Limits(max_connections=concurrency),
         )
         self._threads = ThreadPoolExecutor(concurrency, thread_name_prefix="endpoint")
-        self._pending: set[Future[Sample]] = set()
+        self._ended: SimpleQueue[Future[Sample]] = SimpleQueue()
+        self._awaited, self._lock = 0, threading.Lock()
 
-    def prompt(self, messages: list[Message], chat: Chat | None = None) -> Prompt:
+    def prompt(self, messages: list[Message], chat: Chat | None = None, tools: Sequence[ToolSchema] = ()) -> Prompt:
         """Only the server knows its tokenizer and its limit, so every prompt counts as fitting."""
-        text = "\n\n".join(message["content"] for message in messages)
-        return Prompt(
-            messages, with_thinking_opened(text) if self._quirks.thinking_opened else text, [], sys.maxsize, chat
-        )
+        return Prompt(messages, self._text(messages), [], sys.maxsize, chat, tools=tuple(tools))
+
+    def calls(self, prompt: Prompt, sample: Sample) -> tuple[ToolCall, ...]:
+        return endpoint_messages.calls(prompt, sample)
+
+    def extend(
+        self, prompt: Prompt, sample: Sample, results: Sequence[ToolResult] = (), user: str | None = None
+    ) -> Prompt:
+        messages = messages_after(prompt, sample, results, user)
+        history = endpoint_messages.extended(prompt, sample, results, user)
+        return replace(prompt, messages=messages, text=self._text(messages), history=history)
+
+    def raw_prompt(self, text: str) -> Prompt:
+        raise InputError("an OpenRLHF agent writes its own chat markup, so it needs a local model, not an endpoint")
+
+    def extend_raw(self, prompt: Prompt, sample: Sample, text: str) -> Prompt:
+        return self.raw_prompt(text)
 
     def submit(self, turns: Sequence[Turn]) -> None:
-        self._pending |= {self._threads.submit(self._sample, turn, index) for turn in turns for index in range(turn.n)}
+        for turn in turns:
+            for index in range(turn.n):
+                with self._lock:
+                    self._threads.submit(self._sample, turn, index).add_done_callback(self._ended.put)
+                    self._awaited += 1
 
     def collect(self) -> list[Sample]:
-        ended, self._pending = wait(self._pending, return_when=FIRST_COMPLETED)
-        return [job.result() for job in ended]
+        with self._lock:
+            count = self._ended.qsize() or min(1, self._awaited)
+            self._awaited -= count
+        return [job.result() for job in [self._ended.get() for _ in range(count)]]
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._client.close()
 
+    def _text(self, messages: Sequence[Message]) -> str:
+        text = "\n\n".join(message["content"] for message in messages)
+        return with_thinking_opened(text) if self._quirks.thinking_opened else text
+
     def _sample(self, turn: Turn, index: int) -> Sample:
         try:
             return self._read(self._ask(turn, index), turn, index)
+        except (_TransientError, _GarbledError) as error:
+            if not self._tolerant:
+                raise
+            return Sample(turn.id, index, "", False, 0, refusal=Refusal("unavailable", str(error)))
         except _RejectedError as error:
             if error.code == "content_filter":
                 return Sample(turn.id, index, "", False, 0, refusal=Refusal("blocked", str(error)))
@@ -114,7 +152,9 @@ class EndpointSampler:
         fields = {"temperature": sampling.temperature, "top_p": sampling.top_p, "seed": derive_seed(turn.seed, index)}
         if sampling.top_k > 0:
             fields["top_k"] = sampling.top_k
-        body: dict[str, Any] = {"model": model, "messages": turn.prompt.messages}
+        body: dict[str, object] = {"model": model, "messages": endpoint_messages.sent(turn.prompt)}
+        if turn.prompt.tools:
+            body["tools"] = [dict(tool) for tool in turn.prompt.tools]
         body |= {name: value for name, value in fields.items() if name not in self._quirks.omit}
         if turn.prompt.chat and turn.prompt.chat.kwargs:
             body["chat_template_kwargs"] = dict(turn.prompt.chat.kwargs)
@@ -144,17 +184,20 @@ class EndpointSampler:
                 return Sample(turn.id, index, "", False, 0, refusal=refusal)
             message = choice["message"]
             content = message.get("content") or ""
+            calls = endpoint_messages.native_calls(message) if turn.prompt.tools else ()
             tokens = int(usage.get("completion_tokens") or 0)
             has_thought = bool((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise SetupError(self._explain("sent no chat completion", response)) from error
+            raise _GarbledError(self._explain("sent no chat completion", response)) from error
         if not isinstance(content, str):
-            raise SetupError(self._explain("sent content that is not text", response))
+            raise _GarbledError(self._explain("sent content that is not text", response))
         # Stop strings are applied here, since a server would remove the one that it stopped at and not say which.
         stop = turn.sampling.stop
         truncated = choice.get("finish_reason") == "length" and not any(each in content for each in stop)
         message = {**message, "content": through_first_stop(content, stop)}
         text = message_text(message, is_cut_off=truncated, is_opened=self._quirks.thinking_opened)
+        if calls and not any(each in content for each in stop):
+            return Sample(turn.id, index, endpoint_messages.with_calls(text, calls), truncated, tokens, message=message)
         if truncated and has_thought and not text:  # OpenAI counts the thinking, but does not send it.
             text = "<think>"
         if text.strip() and not content.strip() and self._unwarned.acquire(blocking=False):
@@ -162,7 +205,7 @@ class EndpointSampler:
             print(f"warning: the endpoint sent thinking and no answer, which scores 0. {advice}", file=sys.stderr)
         return Sample(turn.id, index, text, truncated, tokens)
 
-    def _post(self, body: dict[str, Any]) -> httpx.Response:
+    def _post(self, body: dict[str, object]) -> httpx.Response:
         try:
             response = self._client.post(self.url, json=body)
         except httpx.RequestError as error:

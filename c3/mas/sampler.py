@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
-from jinja2 import TemplateError, TemplateSyntaxError
-
+from c3.environments.base import ToolCall, ToolResult, ToolSchema
 from c3.errors import InputError
+from c3.mas.call_formats import TEXT, with_tools_described
 from c3.mas.chat import Chat
+from c3.mas.chat_template import ChatMessage, ChatTemplate
+from c3.mas.conversation import Conversation, Said, open_conversation
+from c3.mas.encoding import Encoder, usable
+from c3.mas.engine_queue import EngineQueue
 from c3.verifiers.base import Message
 from c3.verifiers.special_tokens import Decoder
 from openrlhf.engine.protocol import Completion, Engine, Request
 from openrlhf.engine.stop_strings import through_first_stop
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,9 @@ class Prompt:
     """For a sampler that applies the template only when it samples."""
     markup: frozenset[str] = frozenset()
     """The tokenizer's special tokens and marks of a turn, which a teammate's text must not hold."""
+    tools: tuple[ToolSchema, ...] = ()
+    history: Conversation | tuple[ChatMessage, ...] | None = field(default=None, compare=False, repr=False)
+    """What the sampler that made this prompt needs to extend it."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,7 @@ class Turn:
 class Refusal:
     """Why an endpoint gave no message."""
 
-    kind: Literal["too_long", "blocked"]
+    kind: Literal["too_long", "blocked", "unavailable"]
     detail: str
 
 
@@ -78,12 +87,30 @@ class Sample:
     special_tokens: tuple[str, ...] = ()
     """Those that were sampled. They stay in `text`, which lacks only stop and padding tokens."""
     refusal: Refusal | None = None
+    raw_text: str = ""
+    """With every special token, the end token too."""
+    message: ChatMessage | None = field(default=None, compare=False, repr=False)
+    """As an endpoint sent it, if it calls tools."""
 
 
 class Sampler(Protocol):
-    def prompt(self, messages: list[Message], chat: Chat | None = None) -> Prompt: ...
+    def prompt(self, messages: list[Message], chat: Chat | None = None, tools: Sequence[ToolSchema] = ()) -> Prompt: ...
 
-    def submit(self, turns: Sequence[Turn]) -> None: ...
+    def calls(self, prompt: Prompt, sample: Sample) -> tuple[ToolCall, ...]:
+        """Those outside the thinking. A prompt without tools has none."""
+
+    def extend(
+        self, prompt: Prompt, sample: Sample, results: Sequence[ToolResult] = (), user: str | None = None
+    ) -> Prompt:
+        """The next turn's prompt. Markup in the results and in the user's message stays text."""
+
+    def raw_prompt(self, text: str) -> Prompt:
+        """For text that holds its own markup."""
+
+    def extend_raw(self, prompt: Prompt, sample: Sample, text: str) -> Prompt: ...
+
+    def submit(self, turns: Sequence[Turn]) -> None:
+        """One thread may call this while another is in `collect`."""
 
     def collect(self) -> list[Sample]:
         """Wait until at least one sample ends and return those that have. Empty when idle."""
@@ -92,46 +119,67 @@ class Sampler(Protocol):
 class TokenSampler:
     """Samples from one engine a role; roles may share one. `max_len` bounds prompt plus response."""
 
-    def __init__(self, tokenizer: Any, engines: Mapping[str, Engine], max_len: int) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, engines: Mapping[str, Engine], max_len: int) -> None:
         self.tokenizer = tokenizer
         self.engines = dict(engines)
         self.max_len = max_len
-        self._rotation = deque({id(engine): engine for engine in engines.values()}.values())
-        self._awaited: Counter[int] = Counter()
-        self._stops: dict[int, tuple[str, ...]] = {}
+        self._queue = EngineQueue(engines.values())
+        self._templates: dict[Chat, ChatTemplate] = {}
 
-    def prompt(self, messages: list[Message], chat: Chat | None = None) -> Prompt:
+    def prompt(self, messages: list[Message], chat: Chat | None = None, tools: Sequence[ToolSchema] = ()) -> Prompt:
         chat = chat or Chat()
-        templated = bool(chat.template or self.tokenizer.chat_template)
-        text = self._chat(messages, chat) if templated else "\n\n".join(message["content"] for message in messages)
+        template = self._templates.get(chat) or self._templates.setdefault(chat, ChatTemplate(self.tokenizer, chat))
+        shown, native = messages, tuple(tools)
+        if tools and template.format is TEXT:
+            shown, native = with_tools_described(messages, tools), ()
+        text = template.render(shown, native)
         # A chat template writes its own start token. `verbose` would warn of lengths that callers handle.
-        ids = self.tokenizer(text, add_special_tokens=not templated, verbose=False)["input_ids"]
+        ids = self.tokenizer(text, add_special_tokens=not template.exists, verbose=False)["input_ids"]
+        history = open_conversation(template, self._encoder, shown, native, text)
+        return Prompt(messages, text, ids, self.max_len - len(ids), None, self._decoder.markup, tuple(tools), history)
+
+    def calls(self, prompt: Prompt, sample: Sample) -> tuple[ToolCall, ...]:
+        if not (prompt.tools and isinstance(prompt.history, Conversation)):
+            return ()
+        return prompt.history.template.format.calls(sample.text, prompt.text, prompt.tools)
+
+    def extend(
+        self, prompt: Prompt, sample: Sample, results: Sequence[ToolResult] = (), user: str | None = None
+    ) -> Prompt:
+        if not isinstance(prompt.history, Conversation):
+            raise InputError("an agent that writes its own chat markup cannot also get results or teammates' messages")
+        history, text, ids = prompt.history.extend(prompt.text, prompt.ids, self._said(sample), results, user)
+        messages = messages_after(prompt, sample, results, user)
+        return replace(prompt, messages=messages, text=text, ids=ids, room=self.max_len - len(ids), history=history)
+
+    def raw_prompt(self, text: str) -> Prompt:
+        ids = self._encoder.encode(usable(text), after="")
+        messages = [{"role": "user", "content": text}]
         return Prompt(messages, text, ids, self.max_len - len(ids), markup=self._decoder.markup)
 
+    def extend_raw(self, prompt: Prompt, sample: Sample, text: str) -> Prompt:
+        said = sample.raw_text or sample.text
+        sampled = sample.token_ids or self._encoder.encode(usable(said))
+        ids = prompt.ids + sampled + self._encoder.encode(usable(text))
+        messages = messages_after(prompt, sample, (), text)
+        return Prompt(messages, prompt.text + said + text, ids, self.max_len - len(ids), markup=prompt.markup)
+
     def submit(self, turns: Sequence[Turn]) -> None:
-        self._stops.update((turn.id, turn.sampling.stop) for turn in turns)
-        for engine in self._rotation:
-            requests = [_request(turn) for turn in turns if self.engines[turn.role] is engine]
-            if requests:
-                engine.submit(requests)
-                self._awaited[id(engine)] += sum(request.n for request in requests)
+        self._queue.submit([(self.engines[turn.role], _request(turn)) for turn in turns])
 
     def collect(self) -> list[Sample]:
-        for _ in range(len(self._rotation)):
-            engine = self._rotation[0]
-            self._rotation.rotate(-1)
-            if self._awaited[id(engine)]:
-                completions = engine.collect()
-                self._awaited[id(engine)] -= len(completions)
-                return [self._sample(completion) for completion in completions]
-        return []
+        return [self._sample(completion, request.stop) for request, completion in self._queue.collect()]
 
     @cached_property
     def _decoder(self) -> Decoder:
         return Decoder(self.tokenizer)
 
-    def _sample(self, completion: Completion) -> Sample:
-        ids, stop = completion.token_ids, self._stops[completion.request_id]
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.tokenizer)
+
+    def _sample(self, completion: Completion, stop: tuple[str, ...]) -> Sample:
+        ids = completion.token_ids
         text, special_tokens = self._decoder.decode(ids)
         # A model may have stop tokens that its tokenizer does not name. A stop string stays.
         ended_at_token = not completion.truncated and not any(each in text for each in stop)
@@ -146,20 +194,24 @@ class TokenSampler:
             token_ids=ids,
             log_probs=completion.log_probs,
             special_tokens=special_tokens,
+            raw_text=self._encoder.decode(ids),
         )
 
-    def _chat(self, messages: list[Message], chat: Chat) -> str:
-        options = {**chat.kwargs, "chat_template": chat.template, "tokenize": False, "add_generation_prompt": True}
-        try:
-            return str(self.tokenizer.apply_chat_template(messages, **options))
-        except TemplateSyntaxError as error:
-            raise InputError(f"line {error.lineno} of the chat template: {error}", file=chat.file) from error
-        except TemplateError as error:
-            if [message["role"] for message in messages[:2]] != ["system", "user"]:
-                raise InputError(f"the model's chat template refuses a prompt: {error}", file=chat.file) from error
-        # Some templates, such as Gemma's, have no system role.
-        system, user, *rest = messages
-        return self._chat([{"role": "user", "content": f"{system['content']}\n\n{user['content']}"}, *rest], chat)
+    def _said(self, sample: Sample) -> Said:
+        ids = sample.token_ids
+        if not ids:
+            return Said(usable(sample.text), self._encoder.encode(usable(sample.text)))
+        end = self._decoder.special.get(ids[-1])
+        if end is None or sample.truncated or sample.text.endswith(end):
+            return Said(self._encoder.decode(ids), ids)
+        return Said(self._encoder.decode(ids[:-1]), ids[:-1], end, ids[-1])
+
+
+def messages_after(prompt: Prompt, sample: Sample, results: Sequence[ToolResult], user: str | None) -> list[Message]:
+    """The conversation as it is saved and shown, whatever the template makes of it."""
+    replies = [{"role": "tool", "name": result.name, "content": result.content} for result in results]
+    replies += [{"role": "user", "content": user or ""}] if user or not results else []
+    return [*prompt.messages, {"role": "assistant", "content": sample.text}, *replies]
 
 
 def _request(turn: Turn) -> Request:
