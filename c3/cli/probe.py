@@ -41,14 +41,14 @@ def probe(
     from c3.probe.findings import tally_rewards
     from c3.probe.report import Report
     from c3.probe.trials import Prober
+    from openrlhf.settings import updated
 
     allowed = [kind_named(name) for name in allow or ()]
     with redirect_stdout(sys.stderr):  # A user's reward may print when it is imported.
         task = load_task(task_file)
-        args = resolve_args(task, [])
-        args.reward.workers = workers or args.reward.workers
+        args = resolve_args(task, [f"--reward.workers={workers}"] if workers else [])
         if dataset:
-            args.data.prompt_dataset, args.eval.dataset = dataset, None
+            args = updated(args, {"data.prompt_dataset": dataset, "eval.dataset": None})
             task = replace(task, environment=task.environment.model_copy(update={"eval_suites": []}))
         has_train = bool(task.environment.train_datasets or args.data.prompt_dataset)
         data = load_questions(task, args, train=has_train or not (task.environment.eval_suites or args.eval.dataset))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from types import SimpleNamespace
 
 from c3.data.question import Question
 from c3.integration.marl_specs import Task
@@ -14,9 +13,10 @@ from c3.integration.task_datasets import TaskData, load_task_data
 from c3.integration.task_job import adopt_reward_file
 from c3.rewards.pool import VerifierPool
 from c3.rewards.scorer import Scorer
+from openrlhf.settings import Settings
 
 
-def load_questions(task: Task, args: SimpleNamespace, *, train: bool) -> TaskData:
+def load_questions(task: Task, args: Settings, *, train: bool) -> TaskData:
     task = adopt_reward_file(task, args)
     data = load_task_data(task, prompt_dataset=args.data.prompt_dataset, eval_dataset=args.eval.dataset, train=train)
     for warning in data.warnings:
@@ -25,7 +25,7 @@ def load_questions(task: Task, args: SimpleNamespace, *, train: bool) -> TaskDat
 
 
 @contextmanager
-def open_scorer(args: SimpleNamespace, questions: Sequence[Question]) -> Iterator[Scorer]:
+def open_scorer(args: Settings, questions: Sequence[Question]) -> Iterator[Scorer]:
     """The task's reward servers, or else workers on this machine, once they have shown that they can judge."""
     if remote := remote_scorer(args, questions):
         with closing(remote):

@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from c3.errors import InputError, SetupError
 from c3.mas.sampler import TokenSampler
 from openrlhf.engine.limits import context_length
+from openrlhf.settings import Settings
 from openrlhf.trainer.placement import CRITIC
 from openrlhf.utils import remote_code
 from openrlhf.utils.device import device_type
@@ -89,7 +89,7 @@ def load_sampler(
     return TokenSampler(tokenizer, {role: engines[name] for role, name in models.items()}, max_len)
 
 
-def load_critic(exported: Path, args: SimpleNamespace) -> Callable[[str], float] | None:
+def load_critic(exported: Path, args: Settings) -> Callable[[str], float] | None:
     """MAPPO's critic as a function of a state's text, if it was saved beside the policy."""
     folder = str(exported / CRITIC)
     if not os.path.isdir(folder):

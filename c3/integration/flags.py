@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-import argparse
 import functools
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from c3.data.documents import read_document
 from c3.data.paths import find_path, packaged_tasks
 from c3.errors import InputError
-from c3.integration.setting_rules import TASK_DEFAULTS, check_setting, complete
-from c3.integration.task_flags import add_task_flags
-from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags, build_parser, json_mapping, split_flags
+from c3.integration.setting_rules import check_setting, complete
+from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags, split_flags
+from openrlhf.settings import Settings
+from openrlhf.settings.catalog import ENTRIES
+from openrlhf.settings.parser import build_parser
+from openrlhf.settings.values import from_flags
 from openrlhf.trainer.ppo_trainer_plugins import load_plugin
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.flag_values import nested
 
 if TYPE_CHECKING:
     from c3.integration.marl_specs import Task
 
-_COMMAND_LINE_ONLY = ("task", "plugin", "dry_run", "plan_for", "help")
+_COMMAND_LINE_ONLY = {"help", *(name for name, entry in ENTRIES.items() if not entry.usage.in_files)}
 
 
 @functools.cache
 def trainer_flags(plugins: tuple[str, ...] = ()) -> Flags:
     parser = build_parser()
-    add_task_flags(parser)
     for path in plugins:
         load_plugin(path).add_arguments(parser)
     return Flags(parser)
@@ -41,8 +40,8 @@ def setting_names() -> list[str]:
 
 
 def normalize_settings(
-    settings: Mapping[str, Any], file: str | PathLike[str], plugins: Sequence[str] = (), section: str = ""
-) -> dict[str, Any]:
+    settings: Mapping[str, object], file: str | PathLike[str], plugins: Sequence[str] = (), section: str = ""
+) -> dict[str, object]:
     """Typed values under their dotted names. Within `section`, keys may leave out that prefix."""
     try:
         flags = trainer_flags(tuple(plugins))
@@ -59,10 +58,8 @@ def normalize_settings(
     return values
 
 
-def resolve_args(
-    task: Task, argv: Sequence[str] = (), run_defaults: Mapping[str, Any] | None = None
-) -> SimpleNamespace:
-    """The trainer's nested arguments. Placement and dtype stay None where they are to be derived.
+def resolve_args(task: Task, argv: Sequence[str] = (), run_defaults: Mapping[str, object] | None = None) -> Settings:
+    """The run's settings. Placement and dtype stay None where they are to be derived.
 
     `run_defaults` are those of a run that is being resumed. They replace ours and those of a shipped preset.
     """
@@ -72,46 +69,24 @@ def resolve_args(
     for name, value in given.items():
         check_setting(name, value)
     preset_name = given.get("preset") or task.settings.get("preset")
-    preset = _preset(preset_name, task)
+    preset = {} if preset_name is None else _preset(str(preset_name), task)
     # A preset lies just under the layer that names it.
     stored = task.settings | preset if "preset" in given else preset | task.settings
-    chosen = ({"actor.model_name_or_path": task.model} if task.model else {}) | stored | given
+    chosen = {**({"actor.model_name_or_path": task.model} if task.model else {}), **stored, **given}
     ours = preset.keys() - task.settings.keys() - given.keys() if preset_name in _shipped_presets() else set()
     chosen |= {name: value for name, value in (run_defaults or {}).items() if name in ours or name not in chosen}
-    settings = flags.defaults() | TASK_DEFAULTS | chosen | {"plugin": plugins, "task": str(task.path)}
+    settings = flags.defaults() | chosen | {"plugin": plugins, "task": str(task.path)}
     try:
-        return nested(complete(settings, set(chosen)))
+        return complete(from_flags(settings), set(chosen))
     except FlagError as error:
         raise InputError(error.problem, file=None if error.flag in given else task.path, field=error.flag) from None
-
-
-def settings_schema() -> dict[str, Any]:
-    """A JSON Schema for editors. It knows dotted names; nested ones and plugins' flags pass unchecked."""
-    flags = trainer_flags()
-    names = [name for name in flags.actions if name not in _COMMAND_LINE_ONLY]
-    return {"type": "object", "properties": {name: _value_schema(flags.actions[name]) for name in sorted(names)}}
-
-
-def _value_schema(action: argparse.Action) -> dict[str, Any]:
-    if action.nargs == 0:
-        return {"type": "boolean"}
-    if action.type is json_mapping:
-        return {"type": ["object", "string", "null"]}
-    if action.choices:
-        return {"enum": list(action.choices)}
-    # Some YAML readers take 1e-6 for text.
-    kinds = ["number", "string"] if action.type in (int, float) or action.metavar == "LIST" else ["string"]
-    kinds += ["array"] if action.nargs or action.metavar == "LIST" else []
-    return {"type": kinds + (["null"] if action.default is None else [])}
 
 
 def _shipped_presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(packaged_tasks()["demo"].parents[1].glob("presets/*.yaml"))}
 
 
-def _preset(name: str | None, task: Task) -> dict[str, Any]:
-    if name is None:
-        return {}
+def _preset(name: str, task: Task) -> dict[str, object]:
     shipped = _shipped_presets()
     path: Path | None = shipped.get(name) or find_path(name, task.path.parent)
     if path is None:

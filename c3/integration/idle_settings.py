@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from types import SimpleNamespace
 
 from c3.integration.method import TEAM_ALGORITHMS, Method
-from c3.integration.setting_rules import FULL_TRAINING_RATE, LORA_RATE
-from openrlhf.utils.flag_values import flat
+from c3.integration.setting_rules import LORA_RATE
+from openrlhf.settings import Settings, flat
 
 Rule = tuple[str, object, str]
 """Patterns of settings, whether they are idle, and why."""
 
 
 def mode_warnings(
-    config: Mapping[str, object], defaults: Mapping[str, object], args: SimpleNamespace, method: Method
+    config: Mapping[str, object], defaults: Mapping[str, object], args: Settings, method: Method
 ) -> list[str]:
     """`config` holds the settings as they were given, and `args` as the method has settled them."""
     warnings = _idle(config, defaults, _method_rules(config, args, method) + _general_rules(args))
@@ -24,14 +23,12 @@ def mode_warnings(
             "c3.credit_variant value_assisted has no effect on which sibling is favoured: with c3.baseline_mode "
             "full_mean, the Q critic shifts all of them alike. Use loo, or reward_only to save training the critic."
         )
-    if args.ds.lora.rank and args.actor.optim == "adam" and 0 < args.actor.adam.lr <= FULL_TRAINING_RATE:
+    if args.ds.lora.rank and args.actor.optim == "adam" and 0 < args.actor.adam.lr <= Settings().actor.adam.lr:
         warnings.append(f"actor.adam.lr {args.actor.adam.lr:g} is low for LoRA, whose default is {LORA_RATE:g}")
     return warnings
 
 
-def placement_warnings(
-    config: Mapping[str, object], defaults: Mapping[str, object], args: SimpleNamespace
-) -> list[str]:
+def placement_warnings(config: Mapping[str, object], defaults: Mapping[str, object], args: Settings) -> list[str]:
     """`args` holds the device and the engine by now."""
     settled = flat(args)
     overruled = [name for name in ("train.colocate_all", "vllm.enable_sleep", "ds.enable_sleep") if config[name]]
@@ -44,7 +41,7 @@ def placement_warnings(
     return _idle(config, defaults, rules)
 
 
-def _method_rules(config: Mapping[str, object], args: SimpleNamespace, method: Method) -> list[Rule]:
+def _method_rules(config: Mapping[str, object], args: Settings, method: Method) -> list[Rule]:
     algorithm, options = method.algorithm, args.c3
     has_q = algorithm == "c3" and options.credit_variant != "reward_only"
     no_critic = f"{algorithm} has no critic here"
@@ -78,7 +75,7 @@ def _method_rules(config: Mapping[str, object], args: SimpleNamespace, method: M
     ]
 
 
-def _general_rules(args: SimpleNamespace) -> list[Rule]:
+def _general_rules(args: Settings) -> list[Rule]:
     kl = args.algo.kl
     return [
         ("algo.kl.* ref.* train.colocate_actor_ref", not kl.init_coef, "algo.kl.init_coef is 0"),
@@ -98,7 +95,7 @@ def _general_rules(args: SimpleNamespace) -> list[Rule]:
             args.reward.overlong_buffer_len is None,
             "reward.overlong_buffer_len is unset",
         ),
-        ("reward.patience", not args.reward.remote_url, "there is no reward server"),
+        ("reward.patience", not args.reward.server_urls, "there is no reward server"),
     ]
 
 

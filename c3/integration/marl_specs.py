@@ -15,6 +15,7 @@ from c3.data.specs import Environment, TaskFile
 from c3.data.validation import validated
 from c3.errors import InputError, nearest
 from c3.integration import flags
+from openrlhf.settings.schema import settings_schema
 
 __all__ = ["Task", "load_task", "task_schema"]
 
@@ -55,7 +56,7 @@ def task_schema() -> dict[str, Any]:
     """The JSON Schema of a task file, for editors."""
     schema = TaskFile.model_json_schema()
     definitions = schema["$defs"]
-    definitions["Settings"] = flags.settings_schema()
+    definitions["Settings"] = settings_schema()
     for section in ("c3", "trainer"):
         schema["properties"][section]["anyOf"][0] = {"$ref": "#/$defs/Settings"}
     definitions["Environment"]["patternProperties"] = {"^(c3|marl|magrpo|mappo|critic|q_critic)_": {}}

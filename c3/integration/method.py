@@ -6,15 +6,14 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 from c3.credit.group import GROUP_ESTIMATORS
 from c3.data.documents import read_document
 from c3.data.paths import find_path, resolve_model
 from c3.errors import InputError, nearest
-from c3.integration.setting_rules import TASK_DEFAULTS
 from c3.mas.fanout import Fanout, independent, resolve_fanout, rows_by_depth
 from c3.mas.team import Team
+from openrlhf.settings import Settings
 from openrlhf.trainer.job import PolicySpec
 from openrlhf.trainer.ppo_trainer_plugins import SHARED_POLICY
 
@@ -29,6 +28,9 @@ class Method:
     policies: dict[str, PolicySpec]
     policy_of_role: dict[str, str]
     text_critic_updates: int
+    """The optimizer steps a rollout of a critic that reads whole texts, or 0."""
+    settings: dict[str, object]
+    """The critic's settings that follow from all this."""
 
     def warnings(self) -> list[str]:
         if self.algorithm != "c3" or self.fanout == independent(self.fanout[0], len(self.fanout)):
@@ -37,8 +39,7 @@ class Method:
         return [f"role '{role}' has a fan-out of 1, so it has no siblings and C3 gives it no credit" for role in lone]
 
 
-def settle_method(args: SimpleNamespace, team: Team) -> Method:
-    """Also sets the critic's model and learning rate in `args`."""
+def settle_method(args: Settings, team: Team) -> Method:
     budget, algorithm = args.rollout.n_samples_per_prompt, _algorithm(args, team)
     if budget < 2 and algorithm in (*GROUP_ESTIMATORS, "c3", "magrpo"):
         raise InputError(f"{algorithm} compares samples, so it needs at least 2", field="rollout.n_samples_per_prompt")
@@ -59,40 +60,44 @@ def settle_method(args: SimpleNamespace, team: Team) -> Method:
         model = _model(args.actor.model_name_or_path)
         policies = {SHARED_POLICY: PolicySpec(model, sum(rows.values()), None if others else template)}
     routes = {role: role if args.c3.policy_sharing == "per_role" else SHARED_POLICY for role in team.names}
-    updates = _settle_critic(args, algorithm, next(iter(policies.values())).model, sum(rows.values()))
-    return Method(algorithm, fanout, policies, routes, updates)
+    updates = _text_critic_updates(args, algorithm, sum(rows.values()))
+    critic = _critic_settings(args, algorithm, next(iter(policies.values())).model)
+    return Method(algorithm, fanout, policies, routes, updates, critic)
 
 
-def _algorithm(args: SimpleNamespace, team: Team) -> str:
-    estimator: str = args.algo.advantage.estimator
+def _algorithm(args: Settings, team: Team) -> str:
+    estimator = args.algo.advantage.estimator
     if args.c3.algorithm == "auto" and len(team.roles) == 1:
         return estimator
-    if estimator != TASK_DEFAULTS["algo.advantage.estimator"]:
+    if estimator != Settings().algo.advantage.estimator:
         raise InputError("it is for one agent; choose a team's with c3.algorithm", field="algo.advantage.estimator")
     if args.c3.algorithm == "auto":
         return "magrpo" if args.rollout.n_samples_per_prompt > 1 else "mappo"
-    return str(args.c3.algorithm)
+    return args.c3.algorithm
 
 
-def _settle_critic(args: SimpleNamespace, algorithm: str, policy_model: str, rows_per_prompt: int) -> int:
-    """The optimizer steps a rollout of a critic that reads whole texts, or 0."""
-    has_q = algorithm == "c3" and args.c3.credit_variant != "reward_only"
-    if has_q:
-        args.critic.model_name_or_path = args.c3.q_model or args.critic.model_name_or_path
-        args.critic.adam.lr = args.c3.q_lr
-    if not (has_q or algorithm in ("mappo", "gae")):
-        args.critic.model_name_or_path = None
-        return 0
-    args.critic.model_name_or_path = args.critic.model_name_or_path or policy_model
-    if args.c3.critic_warmup_steps:
-        args.critic.freezing_steps = args.c3.critic_warmup_steps - 1
+def _has_q_critic(args: Settings, algorithm: str) -> bool:
+    return algorithm == "c3" and args.c3.credit_variant != "reward_only"
+
+
+def _critic_settings(args: Settings, algorithm: str, policy_model: str) -> dict[str, object]:
+    model = args.critic.model_name_or_path or policy_model
+    warmup = {"critic.freezing_steps": args.c3.critic_warmup_steps - 1} if args.c3.critic_warmup_steps else {}
+    if _has_q_critic(args, algorithm):
+        return {"critic.model_name_or_path": args.c3.q_model or model, "critic.adam.lr": args.c3.q_lr, **warmup}
+    if algorithm in ("mappo", "gae"):
+        return {"critic.model_name_or_path": model, **warmup}
+    return {"critic.model_name_or_path": None}
+
+
+def _text_critic_updates(args: Settings, algorithm: str, rows_per_prompt: int) -> int:
     if algorithm == "mappo":
         rows = args.rollout.batch_size * rows_per_prompt
-        return int(math.ceil(rows / (args.train.batch_size or rows)) * args.train.max_epochs)
-    return int(args.c3.q_updates) if has_q else 0
+        return math.ceil(rows / (args.train.batch_size or rows)) * args.train.max_epochs
+    return args.c3.q_updates if _has_q_critic(args, algorithm) else 0
 
 
-def _models_by_role(args: SimpleNamespace, team: Team) -> dict[str, str]:
+def _models_by_role(args: Settings, team: Team) -> dict[str, str]:
     folder, field = Path(args.task).parent, "c3.models_by_role"
     text = args.c3.models_by_role or "{}"
     file = None if text.lstrip().startswith("{") else find_path(text, folder)

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from c3.credit.ledger import ledger_entry
@@ -22,6 +21,7 @@ from c3.mas.sampler import Sampling, TokenSampler
 from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
 from c3.verifiers.modebench_metrics import rarity_rewards
+from openrlhf.settings import Settings
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group, TrainerPlugin
 from openrlhf.utils.run_folder import StepFile
 
@@ -36,7 +36,7 @@ class TaskPlugin(TrainerPlugin):
 
     scorer: Scorer
 
-    def __init__(self, task: Task, args: SimpleNamespace, team: Team, method: Method, data: TaskData) -> None:
+    def __init__(self, task: Task, args: Settings, team: Team, method: Method, data: TaskData) -> None:
         self.task, self.args, self.team, self.method, self.data = task, args, team, method, data
         rollout, corrects = args.rollout, args.algo.advantage.is_correction_level != "off"
         self.sampling = Sampling(rollout.max_new_tokens, rollout.temperature, rollout.top_p, rollout.top_k, corrects)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from c3.data.question import Question
@@ -12,17 +11,19 @@ from c3.integration.task_datasets import TaskData
 from c3.mas.prompts import role_prompt
 from c3.mas.sampler import TokenSampler
 from c3.mas.team import Team
+from openrlhf.settings import Settings, updated
 from openrlhf.trainer.job import FittedPrompts
 
 
 def fit_prompts(
-    data: TaskData, team: Team, args: SimpleNamespace, tokenizer: Any, context: int | None
+    data: TaskData, team: Team, args: Settings, tokenizer: Any, context: int | None
 ) -> tuple[TaskData, FittedPrompts]:
     """A prompt is never cut: it is left out, with a warning, or refused. `data.max_len` is lowered to the context."""
     limit, warnings = f"data.max_len ({args.data.max_len})", _template_warnings(team, tokenizer)
     if context is not None and context < args.data.max_len:
         warnings.append(f"{limit} is above the model's context, so {context} tokens is the limit")
-        limit, args.data.max_len = f"the model's context of {context} tokens, which is less than {limit}", context
+        limit = f"the model's context of {context} tokens, which is less than {limit}"
+        args = updated(args, {"data.max_len": context})
     sampler, response = TokenSampler(tokenizer, {}, args.data.max_len), args.rollout.max_new_tokens
     sets = [*data.train.items(), *data.eval.items()]
     lengths = {
@@ -47,7 +48,7 @@ def fit_prompts(
     # A teammate's message may fill all the room that a question leaves.
     is_known = response and kept.train and not data.skipped and len(team.roles) == 1
     longest = max(lengths[id(q)] for qs in (*kept.train.values(), *kept.eval.values()) for q in qs) if is_known else 0
-    return kept, FittedPrompts(warnings, longest + response if is_known else None)
+    return kept, FittedPrompts(warnings, longest + response if is_known and response else None, args.data.max_len)
 
 
 def _template_warnings(team: Team, tokenizer: Any) -> list[str]:

@@ -8,20 +8,19 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from c3.integration.flags import trainer_flags
-from c3.integration.setting_rules import TASK_DEFAULTS
 from openrlhf.cli.train_ppo_ray_tooling import FlagError
 from openrlhf.trainer.resume import MAY_CHANGE_ON_RESUME
 from openrlhf.utils.redaction import REDACTED
 
-BEFORE_THE_SETTING: dict[str, Any] = {"train.model_dropout": True, "c3.share_thinking": True}
+BEFORE_THE_SETTING: dict[str, object] = {"train.model_dropout": True, "c3.share_thinking": True}
 """What runs did before each of these settings existed. For every other new setting, they did what its default does."""
 
 
-def default_settings(plugins: Sequence[str]) -> dict[str, Any]:
-    return trainer_flags(tuple(plugins)).defaults() | TASK_DEFAULTS
+def default_settings(plugins: Sequence[str]) -> dict[str, object]:
+    return trainer_flags(tuple(plugins)).defaults()
 
 
-def defaults_of_run(saved: Mapping[str, Any], plugins: Sequence[str]) -> dict[str, Any]:
+def defaults_of_run(saved: Mapping[str, Any], plugins: Sequence[str]) -> dict[str, object]:
     """The run's own values, to stand in for today's defaults and shipped presets when it is resumed."""
     flags = trainer_flags(tuple(plugins))
     try:
@@ -38,10 +37,14 @@ def defaults_of_run(saved: Mapping[str, Any], plugins: Sequence[str]) -> dict[st
     }
 
 
-def kept_defaults(todays: Mapping[str, Any], resumed: Mapping[str, Any]) -> list[str]:
+def kept_defaults(todays: Mapping[str, object], resumed: Mapping[str, object]) -> list[str]:
     """A line for each setting in which a resumed run differs from a new one with the same command."""
     return [
         f"{name} stays {json.dumps(value)}, as when this run began; a new run would get {json.dumps(todays[name])}"
         for name, value in resumed.items()
-        if json.dumps(value, default=str) != json.dumps(todays[name], default=str)
+        if _as_recorded(value) != _as_recorded(todays[name])
     ]
+
+
+def _as_recorded(value: object) -> object:
+    return json.loads(json.dumps(value, default=str))

@@ -6,7 +6,6 @@ import itertools
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 
 from c3.data.documents import read_document
 from c3.data.paths import find_path, missing_file
@@ -14,6 +13,7 @@ from c3.data.question import Question
 from c3.errors import InputError
 from c3.rewards.scorer import Scorer, ScoreRequest
 from c3.verifiers.base import Verdict, VerifierSpec
+from openrlhf.settings import Settings
 from openrlhf.trainer.cluster import has_cluster, living_nodes
 from openrlhf.utils.errors import StopTraining
 
@@ -21,19 +21,19 @@ _MOST_WORKERS = 32
 _SMALLEST_WINDOW = 64
 
 
-def remote_scorer(args: SimpleNamespace, questions: Iterable[Question]) -> Scorer | None:
+def remote_scorer(args: Settings, questions: Iterable[Question]) -> Scorer | None:
     """A client of the servers in `reward.remote_url`, once they have shown that they can judge these questions."""
-    if not args.reward.remote_url:
+    if not args.reward.server_urls:
         return None
     from c3.rewards.client import HttpScorer
 
-    scorer = HttpScorer(args.reward.remote_url.split(","), patience=args.reward.patience)
+    scorer = HttpScorer(args.reward.server_urls, patience=args.reward.patience)
     examples = {tuple(spec.key for spec in question.verifiers): question for question in questions}
     scorer.check([ScoreRequest(question.verifiers, question.row, "", question.text) for question in examples.values()])
     return scorer
 
 
-def cluster_scorer(args: SimpleNamespace, verifiers: Sequence[VerifierSpec]) -> Scorer:
+def cluster_scorer(args: Settings, verifiers: Sequence[VerifierSpec]) -> Scorer:
     """Verifier workers on the Ray cluster, once each verifier has loaded there."""
     from c3.rewards.ray_pool import RayScorer
 
@@ -43,7 +43,7 @@ def cluster_scorer(args: SimpleNamespace, verifiers: Sequence[VerifierSpec]) -> 
     return scorer
 
 
-def rehearse_scoring(args: SimpleNamespace, questions: Iterable[Question], verifiers: Sequence[VerifierSpec]) -> None:
+def rehearse_scoring(args: Settings, questions: Iterable[Question], verifiers: Sequence[VerifierSpec]) -> None:
     """For a dry run: that the servers or verifiers can judge, where the real run would use this very machine."""
     from c3.rewards.pool import VerifierPool
 
@@ -58,7 +58,7 @@ def rehearse_scoring(args: SimpleNamespace, questions: Iterable[Question], verif
             pool.preflight(verifiers)
 
 
-def verifier_runtime_env(args: SimpleNamespace) -> dict[str, object] | None:
+def verifier_runtime_env(args: Settings) -> dict[str, object] | None:
     if not args.reward.runtime_env:
         return None
     folder = Path(args.task).parent

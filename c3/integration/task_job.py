@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from c3.errors import InputError
 from c3.integration.flags import resolve_args
@@ -19,14 +18,17 @@ from c3.integration.recorded_settings import BEFORE_THE_SETTING, default_setting
 from c3.integration.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
 from c3.integration.task_datasets import load_task_data
 from c3.mas.team import load_team
+from openrlhf.settings import Settings, flat, updated
 from openrlhf.trainer.batch_feed import planned_steps
 from openrlhf.trainer.job import FittedPrompts, Job
 from openrlhf.trainer.ppo_trainer_plugins import load_plugin
 from openrlhf.trainer.resume import started_run
 from openrlhf.trainer.trackers import check_trackers
-from openrlhf.utils.flag_values import flat
 from openrlhf.utils.run_folder import locate_run
 from openrlhf.utils.run_metadata import describe_run
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 
 def build_job(task_name: str, argv: Sequence[str]) -> Job:
@@ -43,6 +45,7 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
         method = settle_method(args, team)
     except InputError as error:
         raise error.at(task.path) from None
+    args = updated(args, method.settings)
     check_trackers(args)
     verifier_runtime_env(args)
     task = adopt_reward_file(task, args)
@@ -58,7 +61,7 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
     if args.critic.model_name_or_path:
         models["value.critic"] = args.critic.model_name_or_path
 
-    def describe(hardware: dict[str, Any]) -> dict[str, Any]:
+    def describe(hardware: Mapping[str, object]) -> dict[str, Any]:
         return describe_run(
             command=argv,
             config=config,
@@ -72,11 +75,12 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
             verifiers=[spec.name for spec in data.verifiers],
         )
 
-    def fit(tokenizer: Any, context: int | None) -> FittedPrompts:
+    def fit(args: Settings, tokenizer: PreTrainedTokenizerBase, context: int | None) -> FittedPrompts:
         plugin.data, fitted = fit_prompts(plugin.data, team, args, tokenizer, context)
         return fitted
 
-    def prepare() -> list[str]:
+    def prepare(args: Settings) -> list[str]:
+        plugin.args = args
         questions = (question for rows in (*data.train.values(), *data.eval.values()) for question in rows)
         if args.dry_run:
             rehearse_scoring(args, questions, data.verifiers)
@@ -114,12 +118,11 @@ def plan_lines(job: Job) -> list[str]:
     return [*lines, *rehearsal.lines, *unchecked, *(f"warning: {line}" for line in rehearsal.warnings)]
 
 
-def adopt_reward_file(task: Task, args: SimpleNamespace) -> Task:
-    """Upstream's `--reward.remote_url FILE.py` moves out of `args`, and takes the place of the task's verifiers."""
-    if not (args.reward.remote_url or "").endswith(".py"):
+def adopt_reward_file(task: Task, args: Settings) -> Task:
+    """Upstream's `--reward.remote_url FILE.py` takes the place of the task's verifiers."""
+    if not args.reward.function_file:
         return task
-    reward_file, args.reward.remote_url = os.path.abspath(args.reward.remote_url), None
-    environment = task.environment
+    reward_file, environment = os.path.abspath(args.reward.function_file), task.environment
     sets = {
         key: [spec.model_copy(update={"verifier": None}) for spec in getattr(environment, key)]
         for key in ("train_datasets", "eval_suites")

@@ -6,7 +6,6 @@ import re
 from collections import deque
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, field_validator
@@ -16,6 +15,7 @@ from c3.errors import InputError, nearest
 from c3.mas.chat import Chat, load_chat
 from c3.mas.cleaning import clean_math
 from c3.mas.template import Template, parse_template
+from openrlhf.settings import Settings
 
 if TYPE_CHECKING:
     from c3.integration.marl_specs import Task
@@ -62,7 +62,7 @@ class Team:
         """A message as teammates and the verifier read it."""
         return clean_math(text, self.names) if self.cleans_math else text
 
-    def under(self, args: SimpleNamespace) -> Team:
+    def under(self, args: Settings) -> Team:
         """With the task's settings for whatever its roles leave open."""
         try:
             chat = load_chat(args.data.chat_template, args.data.chat_template_kwargs, Path(args.task).parent)

@@ -14,9 +14,9 @@ from c3.integration.recorded_settings import BEFORE_THE_SETTING
 from c3.integration.task_job import build_job
 from c3.reproduce.saved_task import changed_documents, restore_task, task_folder, without_credentials
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
-from openrlhf.utils.flag_values import public_config
+from openrlhf.settings import flat
 from openrlhf.utils.provenance import foreign_repository
-from openrlhf.utils.redaction import REDACTED
+from openrlhf.utils.redaction import REDACTED, redact_config
 from openrlhf.utils.run_metadata import differences
 
 _PLACES = ("task", "run_dir", "run_id", "eval.dump_path")
@@ -35,7 +35,7 @@ def replay_flags(saved: Mapping[str, Any], run_dir: Path, overrides: Sequence[st
     flags += ["--task", str(task), "--run_dir", str(run_dir)]
     if saved["config"].get("eval.dump_path"):
         flags += ["--eval.dump_path", str(run_dir / "eval")]
-    now = public_config(resolve_args(load_task(task), [*flags, *overrides]))
+    now = redact_config(flat(resolve_args(load_task(task), [*flags, *overrides])))
     return [*flags, *_drifted_settings(BEFORE_THE_SETTING | saved["config"], now), *overrides]
 
 

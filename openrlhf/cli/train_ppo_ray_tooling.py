@@ -1,27 +1,22 @@
-"""The trainer's flags: upstream's and ours, read alike from a command line and from a file, without torch."""
+"""Reads the trainer's flags alike from a command line and from a file, without torch."""
 
 from __future__ import annotations
 
 import argparse
 import difflib
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from openrlhf.cli import legacy_flags, upstream_train_ppo_ray
+from openrlhf.cli import legacy_flags
+from openrlhf.settings.parser import json_mapping
 from openrlhf.utils.errors import UsageError
 
-SAVINGS = {
-    "shared_prefix": "compute each sample's prompt again",
-    "response_logits": "use upstream's forward pass, with logits for every token; implies no_shared_prefix",
-    "reuse_log_probs": "always make a pass for the old log-probs",
-    "skip_rows": "train on rows that cannot contribute, too",
-    "fast_decode": "generate through the model's own forward pass",
-    "fused_step": "leave DeepSpeed's optimizer step as it is",
-    "shared_process": "give the transformers engine a process of its own",
-    "allocator": "leave the memory allocator as it is",
+_KINDS: dict[object, str] = {
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    json_mapping: 'a mapping such as {"enable_thinking": false}',
 }
-_A_MAPPING = 'a mapping such as {"enable_thinking": false}'
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -30,58 +25,6 @@ class FlagError(UsageError):
         super().__init__(f"--{flag}: {problem}")
         self.flag = flag
         self.problem = problem
-
-
-def json_mapping(text: str) -> dict[str, Any]:
-    """The type of a flag that takes a mapping: JSON on a command line, and a plain mapping in a file."""
-    if not isinstance(mapping := json.loads(text), dict):
-        raise ValueError(text)
-    return mapping
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(message)
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="python -m openrlhf.cli.train_ppo_ray",
-        usage="%(prog)s --task FILE [FLAG ...]",
-        parents=[upstream_train_ppo_ray.build_parser()],
-        add_help=False,
-    )
-    add = parser.add_argument_group("added by openrlhf-c3").add_argument
-    add("--trust_remote_code", action="store_true", help="run code from the model's repository")
-    add("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    add("--rollout.engine", choices=["auto", "vllm", "transformers"], default="auto", help="auto: vLLM on a GPU")
-
-    add = parser.add_argument_group("with a task").add_argument
-    add("--run_dir", "--run-dir", help="the run folder; an existing run is resumed (default: runs/TASK-TIME)")
-    add("--run_id", help="the run folder's name under runs/")
-    add("--max_steps", "--max-steps", type=int, help="train for this many steps, repeating the data if needed")
-    add("--dry_run", "--dry-run", action="store_true", help="check the task and every row, and print the plan")
-    add(
-        "--plan_for",
-        "--plan-for",
-        metavar="GPUS",
-        help="a dry run for a cluster such as 2x80GB, or 4x8x80GB in 4 nodes",
-    )
-    add("--preset", help="a packaged hardware preset (one_gpu, two_gpus, multi_node) or a file of settings")
-    add("--plugin", nargs="+", default=[], help="trainer plugins, as module:Class or file.py:Class")
-    add("--rollout.top_k", type=int, default=-1, help="sample among the K likeliest tokens (-1: all)")
-    add("--rollout.sync_check_steps", type=int, default=100, help="steps between checks of the weight sync (0: never)")
-    add("--cluster.wait_seconds", type=float, default=120, help="how long to wait for GPUs that other jobs hold")
-    add("--cluster.no_memory_check", action="store_true", help="start even if the memory plan does not fit")
-    add("--vllm.max_num_seqs", type=int, help="samples that a vLLM engine decodes at once (default: by the GPU)")
-    add("--vllm.max_num_batched_tokens", type=int, help="tokens in one step of a vLLM engine (default: by the GPU)")
-    add("--ds.lora.sync", choices=["adapter", "merged"], default="adapter", help="what the engines are sent of LoRA")
-    add("--train.model_dropout", action="store_true", help="keep the dropout of the model's config on in updates")
-    add("--logger.wandb.enable", action="store_true", help="log to W&B with the key in WANDB_API_KEY")
-    add("--speed.off", action="store_true", help="switch every saving off")
-    for saving, effect in SAVINGS.items():
-        add(f"--speed.no_{saving}", action="store_true", help=effect)
-    return parser
 
 
 class Flags:
@@ -94,7 +37,7 @@ class Flags:
     def names(self) -> list[str]:
         return [*self.actions, *legacy_flags.RENAMED, *legacy_flags.SWITCHES]
 
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> dict[str, object]:
         return vars(self.parser.parse_args([]))
 
     def targets(self, name: str) -> list[argparse.Action]:
@@ -102,32 +45,33 @@ class Flags:
         if name in self.actions:
             return [self.actions[name]]
         if name in legacy_flags.RENAMED:
-            return [self.actions[new] for new in legacy_flags.RENAMED[name].split()]
+            return [self.actions[new] for new in legacy_flags.RENAMED[name]]
         if name in legacy_flags.REMOVED:
             raise FlagError(name, f"this OpenRLHF 0.9 flag has no equivalent; {legacy_flags.REMOVED[name]}")
         raise FlagError(name, f"unknown setting. Did you mean '{self._nearest(name)}'?")
 
-    def from_command_line(self, argv: Sequence[str]) -> dict[str, Any]:
+    def from_command_line(self, argv: Sequence[str]) -> dict[str, object]:
         """Only the flags that were given. A switch takes an optional `true` or `false`."""
-        given: dict[str, Any] = {}
+        given: dict[str, object] = {}
         for name, words in split_flags(argv):
             name = self._expand(name)
-            value: Any = words[0] if len(words) == 1 else words
+            value: object = words[0] if len(words) == 1 else words
             if not words and (name in legacy_flags.SWITCHES or self.targets(name)[0].nargs == 0):
                 value = True
             given |= self._read(name, value)
         return given
 
-    def from_mapping(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+    def from_mapping(self, settings: Mapping[str, object]) -> dict[str, object]:
         """Keys may be nested or dotted. Two keys may not give one setting different values."""
-        given: dict[str, Any] = {}
+        given: dict[str, object] = {}
         for name, value in self._leaves(settings):
             for flag, typed in self._read(name, value).items():
-                if given.setdefault(flag, typed) != typed:
+                if flag in given and given[flag] != typed:
                     raise FlagError(name, f"{flag} is set twice, to {given[flag]!r} and to {typed!r}")
+                given[flag] = typed
         return given
 
-    def _leaves(self, settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    def _leaves(self, settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
         for key, value in settings.items():
             name = f"{prefix}{key}"
             if isinstance(value, Mapping) and not (name in self.actions and self.actions[name].type is json_mapping):
@@ -135,7 +79,7 @@ class Flags:
             else:
                 yield name, value
 
-    def _read(self, name: str, value: Any) -> dict[str, Any]:
+    def _read(self, name: str, value: object) -> dict[str, object]:
         if name in legacy_flags.SWITCHES:
             return dict(legacy_flags.SWITCHES[name]) if _boolean(name, value) else {}
         return {action.dest: _typed(name, action, value) for action in self.targets(name)}
@@ -165,7 +109,7 @@ def split_flags(argv: Sequence[str]) -> list[tuple[str, list[str]]]:
     return flags
 
 
-def _typed(name: str, action: argparse.Action, value: Any) -> Any:
+def _typed(name: str, action: argparse.Action, value: object) -> object:
     if action.nargs == 0:
         return _boolean(name, value) == action.const
     if value is None and action.default is None:
@@ -184,13 +128,11 @@ def _typed(name: str, action: argparse.Action, value: Any) -> Any:
     return [_scalar(name, action, item) for item in values]
 
 
-def _scalar(name: str, action: argparse.Action, value: Any) -> Any:
+def _scalar(name: str, action: argparse.Action, value: object) -> object:
     if value is False and "off" in (action.choices or ()):
         return "off"  # YAML reads a bare `off` as a boolean
-    convert: Any = action.type if callable(action.type) else str
-    kind = {int: "a whole number", float: "a number", str: "text", json_mapping: _A_MAPPING}.get(
-        convert, "a valid value"
-    )
+    convert: Callable[[str], object] = action.type if callable(action.type) else str
+    kind = _KINDS.get(convert, "a valid value")
     if isinstance(value, Mapping):
         value = json.dumps(value, default=str)
     try:
@@ -204,7 +146,7 @@ def _scalar(name: str, action: argparse.Action, value: Any) -> Any:
     return typed
 
 
-def _boolean(name: str, value: Any) -> bool:
+def _boolean(name: str, value: object) -> bool:
     if str(value).lower() not in _BOOLEANS:
         raise FlagError(name, f"expected true or false, got {value!r}")
     return _BOOLEANS[str(value).lower()]

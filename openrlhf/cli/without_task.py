@@ -6,16 +6,17 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from types import SimpleNamespace
-from typing import Any
 
 from openrlhf.cli import upstream_train_ppo_ray as upstream
 from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags
+from openrlhf.settings import Settings
+from openrlhf.settings.values import from_flags
 from openrlhf.trainer.cluster import has_cluster, ray_session, worker_environment
 from openrlhf.trainer.placement import choose_engine
 from openrlhf.utils import remote_code
 from openrlhf.utils.device import default_dtype_name, device_type, usable_cores
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.flag_values import nested, public_config
+from openrlhf.utils.flag_values import public_config, upstream_namespace
 
 _ALWAYS_ALLOWED = ("trust_remote_code", "device", "rollout.engine")
 _LOGICAL_SLOTS = 64
@@ -29,36 +30,36 @@ def train_without_task(flags: Flags, argv: Sequence[str]) -> None:
         raise FlagError(name, "this flag needs --task")
     if "actor.model_name_or_path" not in given:
         raise UsageError("give --task FILE, or upstream's flags with --actor.model_name_or_path")
-    device = given.get("device", "auto")
+    asked = from_flags(given)
+    device: str = asked.device
     if device == "auto":
         device = "cuda" if has_cluster() else device_type()
-    engine = choose_engine(given.get("rollout.engine", "auto"), device)
-    settings = (
-        flags.defaults() | _machine_defaults(device, engine) | given | {"device": device, "rollout.engine": engine}
-    )
+    engine = choose_engine(asked.rollout.engine, device)
+    settings = upstream_flags | _machine_defaults(device, engine) | given | {"device": device, "rollout.engine": engine}
     if engine == "transformers":
         settings |= dict.fromkeys(["vllm.enable_sleep", "train.colocate_all"], False)
         settings["vllm.sync_backend"] = "object_store"
     elif device == "cpu":
         raise FlagError("rollout.engine", "vLLM on a CPU needs --task")
-    args = nested(settings)
+    args = from_flags(settings)
+    namespace = upstream_namespace(args)
     try:
-        upstream.validate_args(args)
+        upstream.validate_args(namespace)
     except AssertionError as error:
         raise UsageError(str(error)) from None
-    print(public_config(args))
-    _train(args)
+    print(public_config(namespace))
+    _train(args, namespace)
 
 
-def _machine_defaults(device: str, engine: str) -> dict[str, Any]:
-    defaults: dict[str, Any] = {"vllm.num_engines": 1} if engine == "transformers" else {}
+def _machine_defaults(device: str, engine: str) -> dict[str, object]:
+    defaults: dict[str, object] = {"vllm.num_engines": 1} if engine == "transformers" else {}
     if device == "cpu":
         defaults |= {f"{model}.num_gpus_per_node": 1 for model in ("actor", "ref", "critic", "reward")}
         defaults |= {"ds.attn_implementation": "sdpa", "ds.param_dtype": default_dtype_name()}
     return defaults
 
 
-def _train(args: SimpleNamespace) -> None:
+def _train(args: Settings, namespace: SimpleNamespace) -> None:
     os.environ[remote_code.VARIABLE] = str(int(args.trust_remote_code))
     with ExitStack() as stack:
         if args.device == "cpu":
@@ -70,17 +71,17 @@ def _train(args: SimpleNamespace) -> None:
             stack.enter_context(ray_session(num_cpus=_LOGICAL_SLOTS, num_gpus=_LOGICAL_SLOTS))
         else:
             stack.enter_context(ray_session(runtime_env={"env_vars": _unset_variables(args)}))
-        upstream.train(args, **_parts(args))
+        upstream.train(namespace, **_parts(args))
 
 
-def _unset_variables(args: SimpleNamespace) -> dict[str, str]:
+def _unset_variables(args: Settings) -> dict[str, str]:
     """Ray refuses a variable that the job's own runtime environment has already set."""
     upstreams = {"TOKENIZERS_PARALLELISM": "true", "RAY_ENABLE_ZERO_COPY_TORCH_TENSORS": "1"}
     wanted = upstreams | worker_environment(args, "cuda")
     return {name: value for name, value in wanted.items() if name == remote_code.VARIABLE or name not in os.environ}
 
 
-def _parts(args: SimpleNamespace) -> dict[str, Any]:
+def _parts(args: Settings) -> dict[str, object]:
     import ray
 
     from openrlhf.trainer.ray import create_vllm_engines
@@ -95,7 +96,7 @@ def _parts(args: SimpleNamespace) -> dict[str, Any]:
             "PolicyModelActor": PolicyModelActor,
         }
     return {
-        "get_strategy": strategy.get_strategy,
+        "get_strategy": lambda namespace: strategy.DeviceStrategy(args, namespace),
         "create_vllm_engines": lambda *_, **__: vllm_lookalike.start_lookalikes(args),
         "PolicyModelActor": ray.remote(num_gpus=1)(policy.SyncingPolicy),
     }

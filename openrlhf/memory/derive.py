@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter
-from types import SimpleNamespace
 
 from openrlhf.memory.engines import cached_tokens, vllm_needs
 from openrlhf.memory.estimate import estimate
 from openrlhf.memory.layout import GENERATE, PHASES, SAVE, SYNC, Choice, Layout
+from openrlhf.settings import Settings
 
 GPU_TARGET = 0.9
 """The share of a GPU that derived settings fill. The rest is for fragmentation and the estimate's error."""
@@ -171,12 +171,12 @@ def _gpu_load(layout: Layout, choice: Choice, phases: tuple[str, ...] = PHASES) 
     return max(place.total(phase) for place in places for phase in phases) / (layout.gpu_bytes or math.inf)
 
 
-def fixed_fields(args: SimpleNamespace) -> list[str]:
+def fixed_fields(args: Settings) -> list[str]:
     """The fields of a choice that the user, or the placement, has set."""
     return [name for name, flag in FLAGS.items() if attrgetter(flag)(args) is not None]
 
 
-def _with_fixed(args: SimpleNamespace, choice: Choice) -> Choice:
+def _with_fixed(args: Settings, choice: Choice) -> Choice:
     fixed = fixed_fields(args)
     choice = replace(choice, **{name: attrgetter(FLAGS[name])(args) for name in fixed})
     # vLLM wants room in a step for one token of every sequence.

@@ -64,7 +64,7 @@ def engine_parts(layout: Layout, choice: Choice, policy: str) -> list[Part]:
         # The CPU build keeps a packed copy of each weight.
         sizes = {"weights": 2 * needs.weights, "cache": _VLLM_CPU_CACHE, "activations": needs.working}
         return [Part(f"{name} {kind}", size) for kind, size in sizes.items()]
-    sleeps = layout.args.vllm.enable_sleep
+    sleeps = bool(layout.args.vllm.enable_sleep)
     awake = (GENERATE,) if sleeps else PHASES
     # vLLM does not start unless its cache holds one sequence of the greatest length.
     cache = max(needs.cache(choice.vllm_share, layout.gpu_bytes or 0), needs.token * layout.args.data.max_len)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 from openrlhf.memory.shapes import Shape
+from openrlhf.settings import Settings
 from openrlhf.trainer.job import PolicySpec
 from openrlhf.trainer.placement import Node, Placement
 
@@ -39,8 +39,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class Layout:
-    args: SimpleNamespace
-    """With the placement's settings assigned."""
+    args: Settings
+    """With the placement's settings."""
     placement: Placement
     nodes: Sequence[Node]
     policies: Mapping[str, PolicySpec]

@@ -7,6 +7,7 @@ from openrlhf.memory.passes import Pass
 from openrlhf.memory.shapes import Shape
 from openrlhf.memory.states import States
 from openrlhf.packing.architectures import conflicting_flag
+from openrlhf.settings import settled
 from openrlhf.trainer.placement import CRITIC
 
 _FP32 = 4
@@ -56,7 +57,7 @@ def reference_parts(layout: Layout, choice: Choice, policy: str) -> list[Part]:
 
 
 def critic_parts(layout: Layout, choice: Choice) -> list[Part]:
-    args, shape = layout.args, layout.shapes[layout.args.critic.model_name_or_path]
+    args, shape = layout.args, layout.shapes[settled(layout.args.critic.model_name_or_path)]
     parameters = shape.parameters - (0 if shape.is_tied else shape.embedding)
     states = _states(layout, CRITIC, shape, parameters, args.critic.optim)
     training = _pass(layout, shape, choice.tokens, args.train.micro_batch_size, has_logits=False)
@@ -156,7 +157,7 @@ def _pass(
         tokens // ds.ring_attn_size,
         row,
         is_packed=is_packed,
-        attention=ds.attn_implementation,
+        attention=settled(ds.attn_implementation),
         lora_rank=ds.lora.rank,
         has_lora_dropout=bool(ds.lora.rank and ds.lora.dropout),
         widens_lora_inputs=bool(ds.lora.rank) and ds.zero_stage == 3 and layout.itemsize < _FP32,

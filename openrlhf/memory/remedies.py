@@ -9,22 +9,22 @@ from dataclasses import dataclass, field, replace
 from openrlhf.memory.derive import FLAGS, derive, fits, fixed_fields, leanest_choice
 from openrlhf.memory.layout import Layout
 from openrlhf.memory.machines import GIB
+from openrlhf.settings import flat, updated
 from openrlhf.trainer.placement import Node, arrange
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.flag_values import assign, flat, nested
 
-Settings = Mapping[str, bool | int | float | None]
+Changes = Mapping[str, bool | int | float | None]
 
 _MOST_CHANGES, _MOST_REMEDIES = 4, 4
 _GPUS_A_NODE, _MOST_GPUS = 8, 64
 _SHORTEST_ANSWER = 128
 _TAKING_TURNS = "training and generation take turns on every GPU"
-_APART: Settings = {"train.colocate_all": False}
+_APART: Changes = {"train.colocate_all": False}
 
 
 @dataclass(frozen=True)
 class Remedy:
-    settings: Settings = field(default_factory=dict)
+    settings: Changes = field(default_factory=dict)
     note: str = ""
     nodes: Sequence[Node] = ()
     """A larger cluster, if one is needed."""
@@ -100,7 +100,7 @@ def _gpu_changes(layout: Layout) -> Iterator[Remedy]:
             yield Remedy({"vllm.tensor_parallel_size": width})
 
 
-def _on_every_gpu(layout: Layout, nodes: Sequence[Node]) -> Settings:
+def _on_every_gpu(layout: Layout, nodes: Sequence[Node]) -> Changes:
     """What overrides a layout that the user has fixed. It is empty if there is none."""
     asked, usable = layout.placement.asked, [node for node in nodes if node.gpus]
     gpus, width = min(node.gpus for node in usable), layout.args.vllm.tensor_parallel_size
@@ -131,14 +131,11 @@ def _larger_clusters(layout: Layout) -> Iterator[Remedy]:
 def _verified(layout: Layout, remedy: Remedy) -> Remedy | None:
     """The remedy if it fits, with a value for each setting that it leaves to the plan."""
     old, nodes = layout.placement, remedy.nodes or layout.nodes
-    settings = flat(layout.args) | old.asked | dict(remedy.settings)
-    if "speed.off" in remedy.settings:
-        settings |= {flag: False for flag in settings if flag.startswith("speed.")}
-    args = nested(settings)
+    savings = dict.fromkeys(flat(layout.args.speed, "speed."), False) if "speed.off" in remedy.settings else {}
+    args = updated(layout.args, {**old.asked, **remedy.settings, **savings})
     try:
         placement = arrange(args, list(layout.policies), nodes, old.device, old.engine)
-        assign(args, placement.settings)
-        changed = replace(layout, args=args, placement=placement, nodes=nodes)
+        changed = replace(layout, args=updated(args, placement.settings), placement=placement, nodes=nodes)
         if not fits(changed, leanest_choice(changed)):
             return None
     except UsageError:

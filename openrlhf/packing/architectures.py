@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from openrlhf.settings import Settings
 
 MODEL_TYPES = ("llama", "qwen2", "qwen3")
 _STATIC_ROPE_TYPES = ("default", "linear", "llama3", "yarn")
@@ -39,7 +40,7 @@ class Rotation:
         return torch.addcmul(states * self._cos, states.roll(self._half, dims=-1), self._signed_sin)
 
 
-def conflicting_flag(args: SimpleNamespace) -> str | None:
+def conflicting_flag(args: Settings) -> str | None:
     """A setting that only upstream's forward pass serves, if one is on."""
     conflicts = {
         "ds.packing_samples": args.ds.packing_samples,

@@ -14,6 +14,7 @@ import ray
 from transformers import AutoConfig
 
 from openrlhf.engine.limits import context_length, vocabulary_size
+from openrlhf.settings import settled
 from openrlhf.trainer.batch_feed import planned_steps
 from openrlhf.trainer.cluster import Reservation
 from openrlhf.trainer.job import Job
@@ -56,7 +57,7 @@ class Models:
             if f"{name}.reference" in reservation.ranks:
                 start(f"{name}.reference", spec.model)
         if CRITIC in reservation.ranks:
-            start(CRITIC, job.args.critic.model_name_or_path, steps * job.text_critic_updates or updates)
+            start(CRITIC, settled(job.args.critic.model_name_or_path), steps * job.text_critic_updates or updates)
         ray.get(loading)
         for group in self._groups.values():
             group.finish_loading()

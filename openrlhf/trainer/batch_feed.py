@@ -6,9 +6,9 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from types import SimpleNamespace
 from typing import Any
 
+from openrlhf.settings import Settings
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group
 from openrlhf.trainer.ppo_utils.dynamic_filtering import DynamicFilter
 
@@ -33,17 +33,17 @@ def step_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4], "big")
 
 
-def planned_steps(args: SimpleNamespace, prompts: int) -> int:
+def planned_steps(args: Settings, prompts: int) -> int:
     """With dynamic filtering and no `max_steps`, the data may run out sooner."""
     if args.max_steps is not None:
-        return int(args.max_steps)
-    return int(args.train.num_episodes * math.ceil(prompts / args.rollout.batch_size))
+        return args.max_steps
+    return args.train.num_episodes * math.ceil(prompts / args.rollout.batch_size)
 
 
 class BatchFeed:
     def __init__(
         self,
-        args: SimpleNamespace,
+        args: Settings,
         prompts_of: Callable[[int], list[Any]],
         sample: Callable[[Sequence[Any], int], list[Group]],
         position: Position,

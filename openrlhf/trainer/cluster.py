@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from types import SimpleNamespace
 from typing import Any
 
 from openrlhf.memory.machines import with_memory
+from openrlhf.settings import Settings
 from openrlhf.trainer.placement import CRITIC, Node, Placement, shares_process
 from openrlhf.utils import remote_code
 from openrlhf.utils.allocator import allocator_environment
@@ -98,7 +98,7 @@ def is_lost_process(error: Exception) -> bool:
     return isinstance(error.cause, ray.exceptions.RayActorError) or "gloo" in str(error.cause).lower()
 
 
-def worker_environment(args: SimpleNamespace, device: str) -> dict[str, str]:
+def worker_environment(args: Settings, device: str) -> dict[str, str]:
     environment = _overridable(_ENVIRONMENT_DEFAULTS)
     environment[remote_code.VARIABLE] = str(int(args.trust_remote_code))
     return environment | (_CPU_ENVIRONMENT if device == "cpu" else {})
@@ -107,7 +107,7 @@ def worker_environment(args: SimpleNamespace, device: str) -> dict[str, str]:
 class Reservation:
     """The cluster's resources for one run."""
 
-    def __init__(self, args: SimpleNamespace, placement: Placement, nodes: Sequence[Node]) -> None:
+    def __init__(self, args: Settings, placement: Placement, nodes: Sequence[Node]) -> None:
         self.args, self.placement, self.nodes = args, placement, nodes
         self.bundles: list[int] = []
         if placement.device == "cuda":

@@ -38,12 +38,13 @@ def rehearse(job: Job) -> Rehearsal:
     absent = [model for model in job.models if not _is_on_disk(model)]
     asks_cluster = has_cluster() and not args.plan_for
     # A machine that has yet to download the model is often not the one that will train it.
-    args.cluster.no_memory_check |= bool(absent) and not (asks_cluster or args.plan_for)
+    if absent and not (asks_cluster or args.plan_for):
+        job = job.with_settings({"cluster.no_memory_check": True})
     with ray_session() if asks_cluster else nullcontext():
         nodes = cluster_nodes() if asks_cluster else described_nodes(args.plan_for) if args.plan_for else local_nodes()
-        placement = place(job, nodes)
+        job, placement = place(job, nodes)
         checked = check_start(job, placement, nodes, has_models=not absent)
-        warnings = checked.warnings + job.prepare()
+        warnings = checked.warnings + job.prepare(checked.job.args)
     unchecked = [f"prompt lengths and the model: '{model}' is not on disk" for model in absent]
     return Rehearsal([f"{'Layout':<12} {_layout(placement)}", *checked.memory.lines()], unchecked, warnings)
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from openrlhf.settings import Settings, updated
 from openrlhf.trainer.ppo_trainer_plugins import TrainerPlugin
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 
 @dataclass(frozen=True)
@@ -24,24 +27,29 @@ class FittedPrompts:
     warnings: list[str]
     longest_row: int | None
     """The most tokens in a prompt and its response, if that is known to be below `data.max_len`."""
+    max_len: int
+    """`data.max_len`, or the models' context if that is shorter."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Job:
-    args: SimpleNamespace
+    args: Settings
     run_dir: Path
     plugins: list[TrainerPlugin]
     policies: dict[str, PolicySpec]
     text_critic_updates: int
     """Optimizer steps a rollout of a critic that plugins train; 0 if the critic, if any, is upstream's."""
-    describe: Callable[[dict[str, Any]], dict[str, Any]]
+    describe: Callable[[Mapping[str, object]], dict[str, Any]]
     """Given facts about the hardware, the content of `run.json`."""
-    fit_prompts: Callable[[Any, int | None], FittedPrompts]
+    fit_prompts: Callable[[Settings, PreTrainedTokenizerBase, int | None], FittedPrompts]
     """Given the tokenizer and the models' context length, leaves out the prompts that are too long."""
-    prepare: Callable[[], list[str]]
-    """The last checks before models load, once they are placed. It returns warnings. Ray is up, unless in a dry run."""
-    unrecorded: Mapping[str, Any]
+    prepare: Callable[[Settings], list[str]]
+    """Given the final settings, the last checks before models load. It returns warnings. Ray is up in a real run."""
+    unrecorded: Mapping[str, object]
     """The value of each setting in a saved run that does not record it."""
+
+    def with_settings(self, derived: Mapping[str, object]) -> Job:
+        return replace(self, args=updated(self.args, derived))
 
     @property
     def models(self) -> list[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import gc
 import traceback
 from contextlib import closing
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from openrlhf.settings import Settings
 from openrlhf.trainer.cluster import Reservation, cluster_nodes, is_lost_process, ray_session
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Node, Placement
@@ -21,6 +21,8 @@ from openrlhf.utils.stop_signals import StopSignals
 from openrlhf.utils.terminal import Terminal, quiet_terminal
 
 if TYPE_CHECKING:
+    from ray.exceptions import RayError
+
     from openrlhf.memory.plan import MemoryPlan
 
 
@@ -44,9 +46,9 @@ def run_job(job: Job, signals: StopSignals, secrets: list[str]) -> int:
 
 
 def _train(job: Job, signals: StopSignals, terminal: Terminal) -> int:
-    args, nodes = job.args, cluster_nodes()
-    placement = place(job, nodes)
-    reservation = Reservation(args, placement, nodes)
+    nodes = cluster_nodes()
+    job, placement = place(job, nodes)
+    reservation = Reservation(job.args, placement, nodes)
     reservation.start_hosts()
 
     # The workers are importing by now, and so the slow imports of all processes overlap.
@@ -57,7 +59,9 @@ def _train(job: Job, signals: StopSignals, terminal: Terminal) -> int:
     gc.freeze()
     gc.enable()
     checked = check_start(job, placement, nodes)
-    for warning in checked.warnings + job.prepare():
+    job = checked.job
+    args = reservation.args = job.args  # vLLM starts later, with the memory plan's settings.
+    for warning in checked.warnings + job.prepare(args):
         terminal.warn(warning)
     terminal.say(f"Loading on {args.device} in {args.ds.param_dtype}, with the {placement.engine} engine")
     if not (job.run_dir / "metrics.jsonl").exists():
@@ -71,7 +75,7 @@ def _train(job: Job, signals: StopSignals, terminal: Terminal) -> int:
         return PluginTrainer(job, models, terminal, trackers).fit(signals)
 
 
-def _hardware(args: SimpleNamespace, placement: Placement, nodes: list[Node], memory: MemoryPlan) -> dict[str, Any]:
+def _hardware(args: Settings, placement: Placement, nodes: list[Node], memory: MemoryPlan) -> dict[str, object]:
     return {
         "nodes": [{"cpus": node.cpus, "gpus": node.gpus} for node in nodes],
         "placement": placement.settings | memory.settings | {"ds.param_dtype": args.ds.param_dtype},
@@ -79,7 +83,7 @@ def _hardware(args: SimpleNamespace, placement: Placement, nodes: list[Node], me
     }
 
 
-def _explain(error: Any) -> str:
+def _explain(error: RayError) -> str:
     if not is_lost_process(error):
         return f"a worker failed with {type(error.cause).__name__}: {error.cause}"
     lines = [line for line in str(getattr(error, "cause", None) or error).splitlines() if line.strip()]

@@ -7,7 +7,6 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -17,6 +16,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 from openrlhf.engine.limits import context_length
 from openrlhf.memory.machines import GIB
 from openrlhf.models import PolicyLoss
+from openrlhf.settings import Settings, settled
 from openrlhf.trainer.job import Job
 from openrlhf.utils import remote_code
 from openrlhf.utils.device import DTYPE_NAMES
@@ -46,7 +46,7 @@ def load_tokenizer(job: Job) -> Any:
     return tokenizers[0]
 
 
-def check_update_settings(args: SimpleNamespace) -> None:
+def check_update_settings(args: Settings) -> None:
     """What upstream's workers or vLLM would refuse once their models had loaded."""
     for name in ("rollout", "eval") if args.rollout.engine == "vllm" else ():
         if (temperature := getattr(args, name).temperature) > _VLLM_TEMPERATURE:
@@ -103,7 +103,7 @@ class ModelOutlines:
         args, run_dir = self._job.args, self._job.run_dir
         if args.max_steps == 0:
             return []
-        width = getattr(torch, DTYPE_NAMES[args.ds.param_dtype]).itemsize
+        width = getattr(torch, DTYPE_NAMES[settled(args.ds.param_dtype)]).itemsize
         final = sum(model.num_parameters() for model in self._policies) * (4 if args.ds.lora.rank else width)
         checkpoint = final * args.ckpt.save_hf + sum(
             model.num_parameters(only_trainable=True) * (width + _BYTES_A_TRAINED_WEIGHT)
@@ -124,7 +124,7 @@ class ModelOutlines:
         return []
 
 
-def _outline(name: str, args: SimpleNamespace) -> PreTrainedModel:
+def _outline(name: str, args: Settings) -> PreTrainedModel:
     try:
         config = AutoConfig.from_pretrained(name, trust_remote_code=args.trust_remote_code)
         kind = AutoModelForImageTextToText if hasattr(config, "vision_config") else AutoModelForCausalLM

@@ -6,11 +6,10 @@ import importlib.util
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from types import SimpleNamespace
-from typing import Any
 
+from openrlhf.settings import Settings, flat
+from openrlhf.settings.networks import Ranks
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.flag_values import flat
 
 CRITIC = "value.critic"
 """No role can have this name."""
@@ -38,9 +37,9 @@ class Placement:
     """The slot of each rank of `<policy>`, `<policy>.reference` and the critic."""
     engines: dict[str, list[list[int]]] = field(default_factory=dict)
     """The slots of each of a policy's engines."""
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, object] = field(default_factory=dict)
     """The flags that follow from all this. Those that depend on the models' sizes are left to the memory plan."""
-    asked: dict[str, Any] = field(default_factory=dict)
+    asked: dict[str, object] = field(default_factory=dict)
     """What those flags were before, so that the memory plan can try other placements."""
 
     def tenants(self) -> Counter[int]:
@@ -53,7 +52,7 @@ class Placement:
         return 1 if tenants == 1 else min(_COLOCATED_SHARE, (1000 // tenants) / 1000)
 
 
-def plan_placement(args: SimpleNamespace, policies: Sequence[str], nodes: Sequence[Node]) -> Placement:
+def plan_placement(args: Settings, policies: Sequence[str], nodes: Sequence[Node]) -> Placement:
     """Raise `UsageError`, with what was asked and what there is, if the cluster can never hold the run."""
     gpus = sum(node.gpus for node in nodes)
     device = args.device if args.device != "auto" else "cuda" if gpus else "cpu"
@@ -64,9 +63,7 @@ def plan_placement(args: SimpleNamespace, policies: Sequence[str], nodes: Sequen
     return placement
 
 
-def arrange(
-    args: SimpleNamespace, policies: Sequence[str], nodes: Sequence[Node], device: str, engine: str
-) -> Placement:
+def arrange(args: Settings, policies: Sequence[str], nodes: Sequence[Node], device: str, engine: str) -> Placement:
     placement = Placement(device, engine)
     (_place_on_gpus if device == "cuda" else _place_on_cpus)(placement, args, policies, nodes)
 
@@ -90,7 +87,7 @@ def arrange(
     return placement
 
 
-def shares_process(args: SimpleNamespace, placement: Placement, policy: str) -> bool:
+def shares_process(args: Settings, placement: Placement, policy: str) -> bool:
     """Whether the policy has one rank and one engine, in one place, that never work at once."""
     ranks = placement.ranks[policy]
     is_pair = len(ranks) == 1 and placement.engines[policy] == [ranks]
@@ -104,7 +101,7 @@ def choose_engine(asked: str, device: str, assume_vllm: bool = False) -> str:
     return asked if asked != "auto" else "vllm" if has_vllm and device == "cuda" else "transformers"
 
 
-def _check_packages(args: SimpleNamespace) -> None:
+def _check_packages(args: Settings) -> None:
     """Otherwise a missing package would show only when the workers load their models."""
     ds, attention = args.ds, args.ds.attn_implementation
     flash = "pip install --no-build-isolation flash-attn==2.8.3"
@@ -130,7 +127,7 @@ def _is_installed(module: str) -> bool:
     return importlib.util.find_spec(module) is not None
 
 
-def _place_on_cpus(placement: Placement, args: SimpleNamespace, policies: Sequence[str], nodes: Sequence[Node]) -> None:
+def _place_on_cpus(placement: Placement, args: Settings, policies: Sequence[str], nodes: Sequence[Node]) -> None:
     gpu_only = {
         "vllm.tensor_parallel_size": args.vllm.tensor_parallel_size > 1,
         "ds.tensor_parallel_size": args.ds.tensor_parallel_size > 1,
@@ -141,7 +138,7 @@ def _place_on_cpus(placement: Placement, args: SimpleNamespace, policies: Sequen
     if needing := [flag for flag, used in gpu_only.items() if used]:
         raise UsageError(f"a GPU is needed for {', '.join(needing)}, but {_describe(nodes)}")
 
-    def spread(name: str, shape: SimpleNamespace) -> list[int]:
+    def spread(name: str, shape: Ranks) -> list[int]:
         count, each = shape.num_nodes or 1, shape.num_gpus_per_node or 1
         usable = [index for index, node in enumerate(nodes) if node.cpus >= each]
         if len(usable) < count:
@@ -157,7 +154,7 @@ def _place_on_cpus(placement: Placement, args: SimpleNamespace, policies: Sequen
     placement.settings = dict.fromkeys(["train.colocate_all", "vllm.enable_sleep", "ds.enable_sleep"], False)
 
 
-def _place_on_gpus(placement: Placement, args: SimpleNamespace, policies: Sequence[str], nodes: Sequence[Node]) -> None:
+def _place_on_gpus(placement: Placement, args: Settings, policies: Sequence[str], nodes: Sequence[Node]) -> None:
     total, width = sum(node.gpus for node in nodes), args.vllm.tensor_parallel_size
     if width > 1 and placement.engine != "vllm":
         raise UsageError("vllm.tensor_parallel_size needs vLLM, but the engine is transformers")
@@ -216,7 +213,7 @@ def _place_on_gpus(placement: Placement, args: SimpleNamespace, policies: Sequen
         placement.settings["ds.enable_sleep"] = bool(args.ds.enable_sleep)
 
 
-def _companions(args: SimpleNamespace, policies: Sequence[str]) -> list[tuple[str, SimpleNamespace, str]]:
+def _companions(args: Settings, policies: Sequence[str]) -> list[tuple[str, Ranks, str]]:
     """References and the critic, each with its flags and the policy whose slots it shares unless they are fixed."""
     # Under LoRA the reference is the policy itself, with its adapter off.
     has_reference = args.algo.kl.init_coef > 0 and not args.ds.lora.rank
@@ -224,15 +221,15 @@ def _companions(args: SimpleNamespace, policies: Sequence[str]) -> list[tuple[st
     return references + ([(CRITIC, args.critic, policies[0])] if args.critic.model_name_or_path else [])
 
 
-def _is_fixed(shape: SimpleNamespace) -> bool:
+def _is_fixed(shape: Ranks) -> bool:
     return bool(shape.num_nodes or shape.num_gpus_per_node)
 
 
-def _count(shape: SimpleNamespace, nodes: Sequence[Node]) -> int:
+def _count(shape: Ranks, nodes: Sequence[Node]) -> int:
     count, each = shape.num_nodes or 1, shape.num_gpus_per_node or max(1, *(node.gpus for node in nodes))
     if sum(node.gpus >= each for node in nodes) < count:
         raise UsageError(f"the run asks for {each} GPU(s) on each of {count} node(s), but {_describe(nodes)}")
-    return int(count * each)
+    return count * each
 
 
 def _describe(nodes: Sequence[Node]) -> str:

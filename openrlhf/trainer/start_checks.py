@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
+from openrlhf.settings import Settings
 from openrlhf.trainer.checkpoints import Checkpoints
 from openrlhf.trainer.cluster import has_cluster
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Node, Placement, plan_placement
 from openrlhf.trainer.resume import started_run
 from openrlhf.utils.device import default_dtype_name, device_type
-from openrlhf.utils.flag_values import assign
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -23,24 +22,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CheckedStart:
+    job: Job
+    """With every setting derived."""
     tokenizer: PreTrainedTokenizerBase | None
     memory: MemoryPlan
     warnings: list[str]
 
 
-def place(job: Job, nodes: Sequence[Node]) -> Placement:
-    """It imports no torch on a CPU, so that workers can start first."""
+def place(job: Job, nodes: Sequence[Node]) -> tuple[Job, Placement]:
+    """The job with the placement's settings. It imports no torch on a CPU, so that workers can start first."""
+    if job.args.device == "auto" and not (has_cluster() or job.args.plan_for) and nodes[0].gpus:
+        job = job.with_settings({"device": device_type()})  # Ray also counts a GPU that this build of torch cannot use.
+    placement = plan_placement(job.args, list(job.policies), nodes)
+    job = job.with_settings(placement.settings)
     args = job.args
-    if args.device == "auto" and not (has_cluster() or args.plan_for) and nodes[0].gpus:
-        args.device = device_type()  # Ray also counts a GPU that this build of torch cannot use.
-    placement = plan_placement(args, list(job.policies), nodes)
-    assign(args, placement.settings)
+    if args.plan_for:
+        return job, placement
     copies = args.ds.ring_attn_size * args.ds.tensor_parallel_size
     trained = {name: len(slots) // copies for name, slots in placement.ranks.items() if not name.endswith(".reference")}
-    if not args.plan_for:
-        Checkpoints(job.run_dir, args.ckpt.max_num, args.ckpt.max_mem).check_ranks(trained)
-        _keep_optimizer(job)
-    return placement
+    Checkpoints(job.run_dir, args.ckpt.max_num, args.ckpt.max_mem).check_ranks(trained)
+    return _with_same_optimizer(job), placement
 
 
 def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_models: bool = True) -> CheckedStart:
@@ -48,28 +49,28 @@ def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_model
     from openrlhf.memory.plan import plan_memory
     from openrlhf.trainer.model_checks import ModelOutlines, check_update_settings, load_tokenizer
 
-    args, tokenizer, warnings, longest_row = job.args, None, [], None
-    args.ds.param_dtype = args.ds.param_dtype or _default_dtype(args)
-    check_update_settings(args)
+    tokenizer, warnings, longest_row = None, [], None
+    job = job.with_settings({"ds.param_dtype": job.args.ds.param_dtype or _default_dtype(job.args)})
+    check_update_settings(job.args)
     if has_models:
         tokenizer, outlines = load_tokenizer(job), ModelOutlines(job)
         outlines.check_lora()
         outlines.rehearse_saving(tokenizer)
-        fitted = job.fit_prompts(tokenizer, outlines.context_length())
-        warnings = fitted.warnings + ([] if args.plan_for else outlines.check_disk())
-        longest_row = fitted.longest_row
+        fitted = job.fit_prompts(job.args, tokenizer, outlines.context_length())
+        warnings = fitted.warnings + ([] if job.args.plan_for else outlines.check_disk())
+        job, longest_row = job.with_settings({"data.max_len": fitted.max_len}), fitted.longest_row
     memory = plan_memory(job, placement, nodes, longest_row=longest_row)
-    assign(args, memory.settings)
-    return CheckedStart(tokenizer, memory, warnings + memory.warnings)
+    return CheckedStart(job.with_settings(memory.settings), tokenizer, memory, warnings + memory.warnings)
 
 
-def _keep_optimizer(job: Job) -> None:
+def _with_same_optimizer(job: Job) -> Job:
     """Under ZeRO-3, sleep decides whose Adam is used, and one cannot go on from the other's state."""
     ds = job.args.ds
     if ds.zero_stage == 3 and ds.enable_sleep is None and (saved := started_run(job.run_dir)):
-        ds.enable_sleep = saved["hardware"]["placement"]["ds.enable_sleep"]
+        return job.with_settings({"ds.enable_sleep": saved["hardware"]["placement"]["ds.enable_sleep"]})
+    return job
 
 
-def _default_dtype(args: SimpleNamespace) -> str:
+def _default_dtype(args: Settings) -> str:
     """A cluster's driver may not see the workers' GPUs, and nobody sees described ones."""
     return "bf16" if args.device == "cuda" and (args.plan_for or device_type() != "cuda") else default_dtype_name()

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import ray
 
+from openrlhf.settings import Settings, settled, updated
 from openrlhf.trainer.ppo_utils.batch_plan import Capacity, assign, collate, filler, plan_updates
 from openrlhf.trainer.ppo_utils.experience import Experience
 from openrlhf.trainer.ray.launcher import RayActorGroup
-from openrlhf.utils.flag_values import flat, nested
+from openrlhf.utils.flag_values import upstream_namespace
 from openrlhf.workers.host import Hosted
 from openrlhf.workers.savings import ForwardPass
-from openrlhf.workers.strategy import get_strategy
+from openrlhf.workers.strategy import DeviceStrategy
 
 
 class WorkerGroup(RayActorGroup):
@@ -24,7 +24,7 @@ class WorkerGroup(RayActorGroup):
 
     forward_pass: ForwardPass
 
-    def __init__(self, hosts: Sequence[Hosted], args: SimpleNamespace, overrides: dict[str, Any]) -> None:
+    def __init__(self, hosts: Sequence[Hosted], args: Settings, overrides: Mapping[str, object]) -> None:
         self.args = args
         self._actor_handlers = list(hosts)
         self.duplicate_actors = args.ds.ring_attn_size * args.ds.tensor_parallel_size
@@ -32,7 +32,8 @@ class WorkerGroup(RayActorGroup):
         # Workers follow our plan, so DeepSpeed's own batch arithmetic is set to one pass a step.
         planned = {"train.dynamic_batch_enable": True, "train.micro_batch_size": 1, "train.batch_size": self.ranks}
         driver_only = {"logger.wandb.key": None, "logger.tensorboard_dir": None, "reward.remote_url": None}
-        self.strategy = get_strategy(nested(flat(args) | planned | driver_only | overrides))
+        own = updated(args, {**planned, **driver_only, **overrides})
+        self.strategy = DeviceStrategy(own, upstream_namespace(own))
 
     def start_loading(self, *model_args: Any) -> None:
         master, *others = self._actor_handlers
@@ -63,7 +64,7 @@ class WorkerGroup(RayActorGroup):
         if not rows:
             return
         limits = self.args.rollout
-        max_tokens = limits.max_tokens_per_gpu or self.args.train.max_tokens_per_gpu
+        max_tokens = limits.max_tokens_per_gpu or settled(self.args.train.max_tokens_per_gpu)
         passes = [rows for rank in assign(rows, self._capacity(max_tokens, limits.micro_batch_size)) for rows in rank]
         inputs = [collate([_inputs(row) for row in members or [filler(rows[0])]]) for members in passes]
         outputs = self.async_run_method_batch(
@@ -85,7 +86,7 @@ class WorkerGroup(RayActorGroup):
         self, batches: Sequence[Sequence[Experience]], contributes: Callable[[Experience], bool] = lambda row: True
     ) -> None:
         """Give every rank its part of the optimizer steps that the next `fit` takes."""
-        capacity = self._capacity(self.args.train.max_tokens_per_gpu, self.args.train.micro_batch_size)
+        capacity = self._capacity(settled(self.args.train.max_tokens_per_gpu), self.args.train.micro_batch_size)
         ray.get(self.async_run_method_batch("set_plan", plan=plan_updates(batches, capacity, contributes)))
 
     def _capacity(self, max_tokens: int, max_rows: int | None) -> Capacity:

@@ -1,40 +1,31 @@
-"""The two shapes of the trainer's settings: nested namespaces, and a flat mapping of dotted flags."""
+"""The border with upstream's code, which takes its settings as nested namespaces and changes them as it goes."""
 
 from __future__ import annotations
 
-import functools
-from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any
 
-from openrlhf.utils.config import hierarchize
-from openrlhf.utils.run_metadata import redact_config
-
-
-def nested(flags: Mapping[str, Any]) -> SimpleNamespace:
-    # Upstream would turn a value that is a mapping into a section too.
-    args: SimpleNamespace = hierarchize(Namespace(**dict.fromkeys(flags)))
-    assign(args, flags)
-    return args
+from openrlhf.settings import Settings, flat
+from openrlhf.utils.redaction import redact_config
 
 
-def flat(settings: Mapping[str, Any] | SimpleNamespace, prefix: str = "") -> dict[str, Any]:
-    flags: dict[str, Any] = {}
-    for key, value in (settings if isinstance(settings, Mapping) else vars(settings)).items():
-        if isinstance(value, SimpleNamespace):
-            flags |= flat(value, f"{prefix}{key}.")
-        else:
-            flags[f"{prefix}{key}"] = value
-    return flags
-
-
-def assign(args: SimpleNamespace, flags: Mapping[str, Any]) -> None:
-    for name, value in flags.items():
+def upstream_namespace(args: Settings, overrides: Mapping[str, object] | None = None) -> SimpleNamespace:
+    """A copy of its own for upstream, with lists as its parser makes them."""
+    root = SimpleNamespace()
+    for name, value in {**flat(args), **(overrides or {})}.items():
         *sections, leaf = name.split(".")
-        setattr(functools.reduce(getattr, sections, args), leaf, value)
+        node = root
+        for section in sections:
+            node = vars(node).setdefault(section, SimpleNamespace())
+        setattr(node, leaf, list(value) if isinstance(value, tuple) else value)
+    return root
 
 
-def public_config(args: SimpleNamespace) -> dict[str, Any]:
-    """The settings as they may be printed, stored or uploaded."""
-    return redact_config(flat(args))
+def public_config(namespace: SimpleNamespace) -> dict[str, object]:
+    """Upstream's settings by their dotted names, as they may be printed or uploaded."""
+    return redact_config(dict(_leaves(namespace, "")))
+
+
+def _leaves(namespace: SimpleNamespace, prefix: str) -> Iterator[tuple[str, object]]:
+    for key, value in vars(namespace).items():
+        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, SimpleNamespace) else [(prefix + key, value)]

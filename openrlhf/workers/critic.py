@@ -13,6 +13,7 @@ from openrlhf.trainer.ray.ppo_critic import CriticModelActor
 from openrlhf.workers import savings
 from openrlhf.workers.dropout import settle_dropout
 from openrlhf.workers.planned_updates import PlannedUpdates
+from openrlhf.workers.strategy import DeviceStrategy
 
 CriticLoss = Literal["value", "bce", "mse"]
 
@@ -48,19 +49,19 @@ class CriticWorker(PlannedUpdates, CriticModelActor.__ray_actor_class__):
     def engine(self) -> Any:
         return self._engine
 
-    def init_model_from_pretrained(self, strategy: Any, *args: Any) -> savings.ForwardPass:
+    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: Any) -> savings.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
         self._engine = self.critic
-        savings.fuse_step(self._engine, strategy.args)
+        savings.fuse_step(self._engine, strategy.settings)
         self.guard_updates()
-        settle_dropout(self._engine, strategy.args)
-        chosen = savings.choose_forward_pass(self._engine, strategy.args)
+        settle_dropout(self._engine, strategy.settings)
+        chosen = savings.choose_forward_pass(self._engine, strategy.settings)
         if chosen.is_packed:
             self.critic = self.trainer.critic = savings.PackedCritic(self._engine, chosen.shares_prefix)
         return chosen
 
     def fit(self, loss: CriticLoss = "value") -> dict[str, float]:
-        value_clip = self.strategy.args.critic.value_clip
+        value_clip = self.strategy.settings.critic.value_clip
         self.trainer.critic_loss_fn = ValueLoss(value_clip) if loss == "value" else ProbabilityLoss(loss)
         learning_rate = self.critic_scheduler.get_last_lr()[0]
         metrics = self.run_plan(

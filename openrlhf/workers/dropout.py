@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from types import SimpleNamespace
 
 from torch import nn
 
+from openrlhf.settings import Settings
 
-def settle_dropout(model: nn.Module, args: SimpleNamespace) -> None:
+
+def settle_dropout(model: nn.Module, args: Settings) -> None:
     """Switch off what the model's config asks for, and leave the config as it is. LoRA's is the user's own."""
     if not args.train.model_dropout:
         for name, module, attribute in _rates(model):

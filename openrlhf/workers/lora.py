@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING
+
+from openrlhf.settings import Settings
 
 if TYPE_CHECKING:
     from peft import LoraConfig
@@ -14,17 +15,18 @@ if TYPE_CHECKING:
     from torch import nn
 
 
-def syncs_adapter(args: SimpleNamespace) -> bool:
+def syncs_adapter(args: Settings) -> bool:
     """Whether engines hold the adapter beside the base weights, and are sent only that."""
     return bool(args.ds.lora.rank and args.ds.lora.sync == "adapter")
 
 
-def lora_config(args: SimpleNamespace) -> LoraConfig:
+def lora_config(args: Settings) -> LoraConfig:
     """The adapter that upstream gives the policy, without its dropout."""
     from peft import LoraConfig
 
     lora = args.ds.lora
-    return LoraConfig(task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, target_modules=lora.target_modules)
+    targets = lora.target_modules if isinstance(lora.target_modules, str) else list(lora.target_modules)
+    return LoraConfig(task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, target_modules=targets)
 
 
 def adapted_layers(model: nn.Module) -> dict[str, LoraLayer]:

@@ -15,6 +15,7 @@ from openrlhf.trainer.ppo_utils.batch_plan import OptimizerStep
 from openrlhf.trainer.ppo_utils.experience import Experience
 from openrlhf.utils.device import current_device, device_type, empty_cache
 from openrlhf.workers.finite_updates import skip_nonfinite_steps, weights_are_finite
+from openrlhf.workers.strategy import DeviceStrategy
 
 TrainingStep = Callable[[Experience, dict[str, float]], Mapping[str, Any]]
 
@@ -22,7 +23,7 @@ TrainingStep = Callable[[Experience, dict[str, float]], Mapping[str, Any]]
 class PlannedUpdates:
     """A mixin for upstream's workers. Upstream's `training_step` still makes the loss and steps the optimizer."""
 
-    strategy: Any
+    strategy: DeviceStrategy
     trainer: Any
     plan: Sequence[OptimizerStep] = ()
     model_kind: str
@@ -47,7 +48,7 @@ class PlannedUpdates:
 
     def release_parameters(self) -> None:
         """After a pass with no backward pass, ZeRO-3 is still fetching for one, and could not gather or save."""
-        if self.strategy.args.ds.zero_stage == 3:
+        if self.strategy.settings.ds.zero_stage == 3:
             self.engine.empty_partition_cache()
 
     def set_plan(self, plan: Sequence[OptimizerStep]) -> None:
@@ -108,7 +109,7 @@ class PlannedUpdates:
     @property
     def _saves_only_adapter(self) -> bool:
         """A resume loads a policy's frozen weights with its model. A critic's include a head that was drawn anew."""
-        return bool(self.strategy.args.ds.lora.rank) and self.model_kind == "actor"
+        return bool(self.strategy.settings.ds.lora.rank) and self.model_kind == "actor"
 
     def save_state(self, folder: Path) -> None:
         self.engine.save_checkpoint(

@@ -10,6 +10,7 @@ import ray
 import torch
 import torch.distributed as dist
 
+from openrlhf.settings import settled
 from openrlhf.trainer.ray.launcher import ReferenceModelActor
 from openrlhf.trainer.ray.ppo_actor import ActorPPOTrainer, PolicyModelActor
 from openrlhf.utils.device import current_device
@@ -20,6 +21,7 @@ from openrlhf.workers.host import local_worker
 from openrlhf.workers.lora import adapter_off
 from openrlhf.workers.planned_updates import PlannedUpdates
 from openrlhf.workers.policy_weights import PolicyWeights
+from openrlhf.workers.strategy import DeviceStrategy
 
 _BUCKETS_IN_FLIGHT = 2
 
@@ -27,8 +29,10 @@ _BUCKETS_IN_FLIGHT = 2
 class SyncingTrainer(ActorPPOTrainer):
     """Where upstream's NCCL and CUDA IPC paths do not apply, copies weights directly or through Ray's object store."""
 
+    strategy: DeviceStrategy
+
     def _init_vllm_sync_group(self, backend: str) -> None:
-        if self.args.vllm.sync_backend != "object_store":
+        if self.strategy.settings.vllm.sync_backend != "object_store":
             super()._init_vllm_sync_group(backend)
 
     def local_engine(self) -> Any | None:
@@ -36,10 +40,10 @@ class SyncingTrainer(ActorPPOTrainer):
         return local_worker(self.vllm_engines[0]) if self.vllm_engines else None
 
     def broadcast_to_vllm(self) -> None:
-        if self.args.vllm.sync_backend != "object_store":
+        if self.strategy.settings.vllm.sync_backend != "object_store":
             super().broadcast_to_vllm()
             return
-        weights = PolicyWeights(self.actor.model.module, self.args).trained()
+        weights = PolicyWeights(self.actor.model.module, self.strategy.settings).trained()
         if engine := self.local_engine():
             engine.load_weights(weights)
         else:
@@ -72,13 +76,13 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
     def engine(self) -> Any:
         return self.actor.model
 
-    def init_model_from_pretrained(self, strategy: Any, *args: Any) -> savings.ForwardPass:
+    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: Any) -> savings.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
-        savings.fuse_step(self.engine, strategy.args)
+        savings.fuse_step(self.engine, strategy.settings)
         self.guard_updates()
-        settle_dropout(self.engine, strategy.args)
-        self._weights = PolicyWeights(self.engine.module, strategy.args)
-        return savings.pack_actor(self.actor, strategy.args)
+        settle_dropout(self.engine, strategy.settings)
+        self._weights = PolicyWeights(self.engine.module, strategy.settings)
+        return savings.pack_actor(self.actor, strategy.settings)
 
     def fit(self, kl_ctl: float = 0) -> dict[str, float]:
         if engine := self.trainer.local_engine():
@@ -125,13 +129,13 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
 
     def export(self, folder: Path, chat_template: str | None = None) -> None:
         """A model that transformers loads. With LoRA it is merged, and the adapter lies in `adapter/`."""
-        args, model = self.strategy.args, self.ema_model or self.actor
+        args, model = self.strategy.settings, self.ema_model or self.actor
         self.tokenizer.chat_template = chat_template or self.tokenizer.chat_template
         model.model.module.config.use_cache = True
         with generation_config_as_loaded():
             self.strategy.save_model(model, self.tokenizer, str(folder / "adapter" if args.ds.lora.rank else folder))
             if args.ds.lora.rank and dist.get_rank() == 0:
-                save_merged(args.actor.model_name_or_path, self.engine.module.dtype, folder)
+                save_merged(settled(args.actor.model_name_or_path), self.engine.module.dtype, folder)
                 self.tokenizer.save_pretrained(folder)
         model.model.module.config.use_cache = False
 
@@ -140,9 +144,9 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
 
 
 class ReferenceWorker(ReferenceModelActor.__ray_actor_class__):
-    def init_model_from_pretrained(self, strategy: Any, *args: Any) -> savings.ForwardPass:
+    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: Any) -> savings.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
-        return savings.pack_actor(self.model, strategy.args)
+        return savings.pack_actor(self.model, strategy.settings)
 
     def release_parameters(self) -> None:
         self.model.model.empty_partition_cache()

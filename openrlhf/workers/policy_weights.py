@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 import deepspeed
 import torch
 from peft import PeftModel
 
+from openrlhf.settings import Settings
 from openrlhf.workers.lora import adapted_layers, syncs_adapter
 
 _DISTORTION = -16.0
@@ -20,7 +20,7 @@ _DISTORTION = -16.0
 class PolicyWeights:
     """Its methods are collective: every rank calls them."""
 
-    def __init__(self, model: torch.nn.Module, args: SimpleNamespace) -> None:
+    def __init__(self, model: torch.nn.Module, args: Settings) -> None:
         self.model = model.get_base_model() if isinstance(model, PeftModel) else model
         self.args = args
         self._adapted = adapted_layers(model)

@@ -10,6 +10,7 @@ import torch
 
 from openrlhf.packing import response_log_probs, response_values, unsupported_reason
 from openrlhf.packing.architectures import conflicting_flag
+from openrlhf.settings import Settings
 from openrlhf.utils.deepspeed_tuning import tune_engine
 from openrlhf.workers.dropout import has_dropout
 
@@ -24,13 +25,13 @@ class ForwardPass:
     fallback_reason: str | None
 
 
-def choose_forward_pass(engine: Any, args: SimpleNamespace) -> ForwardPass:
+def choose_forward_pass(engine: Any, args: Settings) -> ForwardPass:
     reason = None if args.speed.no_response_logits else conflicting_flag(args) or unsupported_reason(engine)
     is_packed = not (args.speed.no_response_logits or reason)
     return ForwardPass(is_packed, is_packed and not args.speed.no_shared_prefix, has_dropout(engine), reason)
 
 
-def pack_actor(actor: Any, args: SimpleNamespace) -> ForwardPass:
+def pack_actor(actor: Any, args: Settings) -> ForwardPass:
     """Replace the forward pass of upstream's `Actor`."""
     chosen = choose_forward_pass(actor.model, args)
 
@@ -80,6 +81,6 @@ class PackedCritic:
         return getattr(self._engine, name)
 
 
-def fuse_step(engine: Any, args: SimpleNamespace) -> None:
+def fuse_step(engine: Any, args: Settings) -> None:
     if not args.speed.no_fused_step:
         tune_engine(engine)

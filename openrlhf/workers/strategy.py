@@ -12,12 +12,27 @@ import torch
 import torch.distributed as dist
 
 from openrlhf.memory.states import REDUCE_BUCKET_ELEMENTS
+from openrlhf.settings import Settings
 from openrlhf.utils.deepspeed import DeepspeedStrategy
 from openrlhf.utils.device import device_type, set_device
 from openrlhf.utils.local_ray import RENDEZVOUS_VARIABLE
 
 
 class DeviceStrategy(DeepspeedStrategy):
+    """Upstream's workers read `args`, its namespace. Ours read `settings`."""
+
+    def __init__(self, settings: Settings, namespace: SimpleNamespace) -> None:
+        self.settings = settings
+        super().__init__(
+            seed=settings.train.seed,
+            full_determinism=settings.train.full_determinism_enable,
+            max_norm=settings.actor.max_norm,
+            micro_train_batch_size=settings.train.micro_batch_size,
+            train_batch_size=settings.train.batch_size,
+            zero_stage=settings.ds.zero_stage,
+            args=namespace,
+        )
+
     def setup_distributed(self, timeout: timedelta = timedelta(minutes=60)) -> None:
         on_cpu = device_type() == "cpu"
         if on_cpu:
@@ -29,7 +44,7 @@ class DeviceStrategy(DeepspeedStrategy):
 
     def get_ds_train_config(self, optim_dict: dict[str, Any] | None = None, **options: Any) -> dict[str, Any]:
         # ZeRO-3 can move only DeepSpeed's own Adam off the GPU.
-        needs_own_adam = self.adam_offload or (self.stage == 3 and self.args.ds.enable_sleep)
+        needs_own_adam = self.adam_offload or (self.stage == 3 and self.settings.ds.enable_sleep)
         if optim_dict and optim_dict["type"] == "AdamW" and not needs_own_adam:
             # DeepSpeed's own fused Adam is compiled at run time; torch ships one.
             optim_dict["params"] |= {"torch_adam": True, "fused": True}
@@ -62,16 +77,4 @@ def _join_ranks(backend: str, timeout: timedelta) -> None:
         rank=int(os.environ["RANK"]),
         world_size=int(os.environ["WORLD_SIZE"]),
         timeout=timeout,
-    )
-
-
-def get_strategy(args: SimpleNamespace) -> DeviceStrategy:
-    return DeviceStrategy(
-        seed=args.train.seed,
-        full_determinism=args.train.full_determinism_enable,
-        max_norm=args.actor.max_norm,
-        micro_train_batch_size=args.train.micro_batch_size,
-        train_batch_size=args.train.batch_size,
-        zero_stage=args.ds.zero_stage,
-        args=args,
     )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from types import SimpleNamespace
 
 import torch
 from peft import inject_adapter_in_model
 
 from openrlhf.engine.protocol import Completion, Request
 from openrlhf.engine.transformers_engine import TransformersEngine
+from openrlhf.settings import Settings, settled
 from openrlhf.utils import remote_code
 from openrlhf.utils.device import DTYPE_NAMES, device_type
 from openrlhf.workers.lora import lora_config, syncs_adapter
@@ -18,10 +18,10 @@ from openrlhf.workers.weight_buckets import Bucket, unpack
 
 
 class TransformersWorker(TransformersEngine):
-    def __init__(self, model: str, args: SimpleNamespace) -> None:
+    def __init__(self, model: str, args: Settings) -> None:
         super().__init__(
             model,
-            dtype=getattr(torch, DTYPE_NAMES[args.ds.param_dtype]),
+            dtype=getattr(torch, DTYPE_NAMES[settled(args.ds.param_dtype)]),
             device=device_type(),
             trust_remote_code=remote_code.trusted(),
             fast=not args.speed.no_fast_decode,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import Any
 
+from openrlhf.settings import Settings, settled
 from openrlhf.utils.device import DTYPE_NAMES
 from openrlhf.workers.lora import syncs_adapter
 
@@ -12,7 +12,7 @@ LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """vLLM reserves room for an adapter of one of these ranks."""
 
 
-def engine_arguments(args: SimpleNamespace, model: str, bundles: list[int], gpu_share: float) -> dict[str, Any]:
+def engine_arguments(args: Settings, model: str, bundles: list[int], gpu_share: float) -> dict[str, Any]:
     """For upstream's vLLM actor. `bundles` and `gpu_share` place the workers of a tensor-parallel engine."""
     is_parallel = args.vllm.tensor_parallel_size > 1
     adapter: dict[str, Any] = {}
@@ -21,13 +21,13 @@ def engine_arguments(args: SimpleNamespace, model: str, bundles: list[int], gpu_
     batches = {"max_num_seqs": args.vllm.max_num_seqs, "max_num_batched_tokens": args.vllm.max_num_batched_tokens}
     if args.device == "cpu":
         # The CPU build dies if it splits the prompt of a request that has a seed.
-        tokens = max(args.vllm.max_num_batched_tokens, args.data.max_len)
+        tokens = max(settled(args.vllm.max_num_batched_tokens), args.data.max_len)
         batches |= {"enable_chunked_prefill": False, "max_num_batched_tokens": tokens}
     return {
         **adapter,
         **batches,
         "model": model,
-        "dtype": DTYPE_NAMES[args.ds.param_dtype],
+        "dtype": DTYPE_NAMES[settled(args.ds.param_dtype)],
         "trust_remote_code": args.trust_remote_code,
         "seed": args.train.seed,
         "max_model_len": args.data.max_len,

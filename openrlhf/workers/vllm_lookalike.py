@@ -11,6 +11,7 @@ from typing import Any
 import ray
 
 from openrlhf.engine.protocol import Completion, Request
+from openrlhf.settings import Settings, settled
 from openrlhf.trainer.ray.vllm_engine import RolloutRayActor, _load_agent_executor
 from openrlhf.utils.agent import SingleTurnAgentExecutor
 from openrlhf.utils.utils import get_tokenizer
@@ -23,11 +24,11 @@ class VllmLookalike:
 
     generate_responses = RolloutRayActor.__ray_actor_class__.generate_responses
 
-    def __init__(self, args: SimpleNamespace, seed: int) -> None:
-        self._engine = TransformersWorker(args.actor.model_name_or_path, args)
+    def __init__(self, args: Settings, seed: int) -> None:
+        self._engine = TransformersWorker(settled(args.actor.model_name_or_path), args)
         self._tokenizer = get_tokenizer(args.actor.model_name_or_path, None)
-        agent = args.train.agent_func_path
-        self.executor = _load_agent_executor(agent) if agent else SingleTurnAgentExecutor(args.reward.remote_url)
+        agent, servers = args.train.agent_func_path, args.reward.remote_url and args.reward.remote_url.split(",")
+        self.executor = _load_agent_executor(agent) if agent else SingleTurnAgentExecutor(servers)
         self._ids = itertools.count(seed << 32)
         self._unsent: dict[tuple[Any, ...], Request] = {}
         self._waiting: dict[tuple[int, int], asyncio.Future[Completion]] = {}
@@ -65,9 +66,9 @@ class VllmLookalike:
         self._engine.finish_sync()
 
 
-def start_lookalikes(args: SimpleNamespace) -> list[Any]:
+def start_lookalikes(args: Settings) -> list[Any]:
     actor: Any = ray.remote(num_cpus=0, num_gpus=int(args.device == "cuda"))(VllmLookalike)
-    return [actor.remote(args, args.train.seed + index) for index in range(args.vllm.num_engines)]
+    return [actor.remote(args, args.train.seed + index) for index in range(settled(args.vllm.num_engines))]
 
 
 def _as_vllm_output(completion: Completion, tokenizer: Any) -> SimpleNamespace:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 from c3.integration.flags import resolve_args
@@ -12,6 +11,7 @@ from c3.mas.team import load_team
 from openrlhf.memory.machines import described_nodes
 from openrlhf.memory.plan import MemoryPlan
 from openrlhf.memory.shapes import shape_of
+from openrlhf.settings import Settings, updated
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Placement
 from openrlhf.trainer.start_checks import check_start, place
@@ -21,7 +21,7 @@ _SHAPES = {}
 
 @dataclass
 class Planned:
-    args: SimpleNamespace
+    args: Settings
     placement: Placement
     memory: MemoryPlan
 
@@ -37,10 +37,12 @@ def plan_for(cluster, flags="", task="math"):
     args = resolve_args(loaded, [*(["--plan_for", cluster] if is_described else ["--dry_run"]), *flags.split()])
     method = settle_method(args, load_team(loaded))
     nodes = described_nodes(cluster) if is_described else cluster
+    args = updated(args, method.settings)
     job = Job(args, Path("no-such-run"), [], method.policies, method.text_critic_updates, None, None, None, {})
-    placement = place(job, nodes)
+    job, placement = place(job, nodes)
     with mock.patch("openrlhf.memory.plan.shape_of", _remembered_shape):
-        return Planned(args, placement, check_start(job, placement, nodes, has_models=False).memory)
+        checked = check_start(job, placement, nodes, has_models=False)
+    return Planned(checked.job.args, placement, checked.memory)
 
 
 def _remembered_shape(config, **options):

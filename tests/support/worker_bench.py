@@ -16,12 +16,12 @@ from c3.mas.fanout import tree_shape
 from c3.mas.team import load_team
 from c3.mas.tree import Node, Tree
 from c3.verifiers.base import Verdict
+from openrlhf.settings import updated
 from openrlhf.trainer.cluster import worker_environment
 from openrlhf.trainer.learner import Learner
 from openrlhf.trainer.ppo_trainer_plugins import Batch
 from openrlhf.trainer.rollout_engines import LockstepEngines
 from openrlhf.trainer.worker_group import WorkerGroup
-from openrlhf.utils.flag_values import assign
 from openrlhf.workers.host import Hosted
 from support.scripted_team import make_question
 from support.tiny_model import make_tokenizer
@@ -77,7 +77,7 @@ def setup(bench, folder, model, ranks, *flags, reference=None, with_engine=False
     args, team = resolve_args(task, flags), load_team(task)
     method = settle_method(args, team)
     derived = {"ds.attn_implementation": "sdpa", "vllm.sync_backend": "object_store", "train.max_tokens_per_gpu": 40}
-    assign(args, derived | {"actor.num_gpus_per_node": ranks})
+    args = updated(args, method.settings | derived | {"actor.num_gpus_per_node": ranks})
     learner = bench.learner(args, reference and str(reference), with_engine)
     plugin = TaskPlugin(task, args, team, method, None)
     trainer = {"learners": {"policy": learner}, "tokenizer": None, "text_critic": None, "run_dir": folder}

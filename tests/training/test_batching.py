@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from c3.integration.scoring import ErrorWatch
 from c3.verifiers.base import Verdict
+from openrlhf.settings import Settings, updated
 from openrlhf.trainer.batch_feed import BatchFeed, Position
 from openrlhf.trainer.ppo_trainer_plugins import Group
 from openrlhf.trainer.ppo_utils.batch_plan import Capacity, make_row, optimizer_batches, plan_updates
 from openrlhf.trainer.ppo_utils.dynamic_filtering import NothingPassesError
 from openrlhf.utils.errors import StopTraining
-from openrlhf.utils.flag_values import nested
 
 
 @given(
@@ -43,17 +43,9 @@ def test_every_row_is_trained_once_an_epoch_and_ranks_stay_in_step(groups, size,
 
 
 def feed(scores, position=None, **flags):
-    settings = {
-        "max_steps": None,
-        "train.seed": 0,
-        "train.num_episodes": 2,
-        "rollout.batch_size": 3,
-        "rollout.vllm_generate_batch_size": None,
-        "algo.dynamic_filtering_enable": False,
-        "algo.dynamic_filtering_range": (0, 1),
-    }
+    settings = {"train.seed": 0, "train.num_episodes": 2, "rollout.batch_size": 3}
     made = BatchFeed(
-        nested(settings | {name.replace("__", "."): value for name, value in flags.items()}),
+        updated(Settings(), settings | {name.replace("__", "."): value for name, value in flags.items()}),
         lambda epoch: [(epoch, n) for n in range(len(scores))],
         lambda prompts, seed: [Group([], [], scores[n], (epoch, n, seed)) for epoch, n in prompts],
         position or Position(),

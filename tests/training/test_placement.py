@@ -7,11 +7,11 @@ import ray
 
 from c3.integration.flags import resolve_args
 from c3.integration.marl_specs import load_task
+from openrlhf.settings import updated
 from openrlhf.trainer import placement as placing
 from openrlhf.trainer.cluster import Reservation, cluster_nodes
 from openrlhf.trainer.placement import CRITIC, Node, plan_placement
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.flag_values import assign
 from openrlhf.utils.local_ray import embedded_ray
 
 
@@ -25,8 +25,7 @@ def plan(flags, nodes, policies=("policy",)):
     args = resolve_args(load_task("demo"), ["--bf16", *flags.split()])
     with mock.patch.object(placing, "choose_engine", return_value="vllm"):
         placement = plan_placement(args, policies, nodes)
-    assign(args, placement.settings)
-    return args, placement
+    return updated(args, placement.settings), placement
 
 
 def gpu_nodes(*counts):

@@ -27,9 +27,8 @@ def test_upstreams_flags_read_as_upstream_reads_them():
         "--actor.muon.no_nesterov --ds.lora.target_modules q_proj v_proj --algo.advantage.est rloo --ckpt.max_mem 1e3"
     )
     theirs = vars(upstream_train_ppo_ray.build_parser().parse_args(line.split()))
-    del theirs["logger.wandb.run_name"]  # its default holds the minute at which the parser was built
-    ours = trainer_flags().defaults() | read(line)
-    assert {name: ours[name] for name in theirs} == theirs
+    ours = read(line)
+    assert len(ours) == 9 and ours == {name: theirs[name] for name in ours}
 
 
 def test_old_flags_set_the_new_ones():

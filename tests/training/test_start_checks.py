@@ -156,5 +156,5 @@ def test_a_zero_3_run_resumes_with_the_optimizer_that_it_began_with(tmp_path, ti
     monkeypatch.setattr("openrlhf.trainer.placement._is_installed", lambda module: True)
     hardware = {"placement": {"ds.enable_sleep": slept}}
     job = begin(write_task(tmp_path, tiny), tmp_path / "run", hardware, "--preset", "multi_node")
-    place(job, described_nodes("2x80GB"))
-    assert job.args.ds.enable_sleep is slept
+    placed, _ = place(job, described_nodes("2x80GB"))
+    assert placed.args.ds.enable_sleep is slept

@@ -20,7 +20,7 @@ class PolicyStarts(Exception):
 @pytest.mark.parametrize(("backend", "waits"), [("nccl", True), ("object_store", False)])
 def test_under_nccl_the_policy_loads_only_once_a_slow_engine_has(tmp_path, monkeypatch, backend, waits):
     job, loaded = build_job(str(write_task(tmp_path, "model")), []), tmp_path / "loaded"
-    job.args.vllm.sync_backend = backend
+    job = job.with_settings({"vllm.sync_backend": backend})
 
     def slow_engine():
         time.sleep(1 if waits else 600)

@@ -9,11 +9,9 @@ PROGRAM = """
 import json, pathlib, struct
 from wandb.proto.wandb_internal_pb2 import Record
 from openrlhf.trainer.trackers import Trackers
-from openrlhf.utils.flag_values import nested
+from openrlhf.settings import Settings
 
-wandb = dict.fromkeys(f"logger.wandb.{name}" for name in ("key", "org", "project", "group", "run_name"))
-flags = {**wandb, "logger.wandb.enable": True, "logger.logging_steps": 1, "logger.tensorboard_dir": None}
-trackers = Trackers(nested(flags), pathlib.Path.cwd(), "run")
+trackers = Trackers(Settings(logger={"wandb": {"enable": True}}), pathlib.Path.cwd(), "run")
 trackers.log(3, {"reward_mean": 0.5, "eval/test/accuracy": 0.25})
 trackers.close()
 
