@@ -14,10 +14,10 @@ from contextlib import contextmanager
 import numpy as np
 import ray
 
+from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.engine.protocol import Completion, Request
 from openrlhf.trainer.ppo_utils.batch_plan import Capacity, make_row, optimizer_batches, plan_updates
 from openrlhf.trainer.rollout_engines import StreamingEngines
-from openrlhf.utils.local_ray import embedded_ray
 
 SAMPLES, PROMPT_TOKENS, VOCABULARY = 8, 200, 150_000
 CAPACITY = Capacity(ranks=8, max_tokens=16384, shares_prefix=True)

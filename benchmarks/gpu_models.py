@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PretrainedConfig, PreTrainedTokenizerFast
 
+from openrlhf.cluster.device import usable_cores
 from openrlhf.memory.shapes import published_config
-from openrlhf.utils.device import usable_cores
 
 TOY = "toy"
 _LARGE_GPU = 44 * 2**30

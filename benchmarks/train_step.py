@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 from train_step_runs import Run, matrix_rate, run_side
 from train_step_workloads import SAMPLES, WORKLOADS, Prepared, Workload, prepare
 
-from openrlhf.utils.device import usable_cores
+from openrlhf.cluster.device import usable_cores
 
 SIDES = {"ours": "ours", "off": "ours, savings off", "trl": "TRL"}
 PHASES = {"generate": "generation", "old log-probs": "make_experience", "train": "ppo_train", "sync": "broadcast"}

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from openrlhf.utils.allocator import allocator_environment
+from openrlhf.cluster.allocator import allocator_environment
 
 _SAMPLE_SECONDS = 2.0
 """A sample walks every page table, which takes a core from the trainer for tens of milliseconds."""
@@ -70,7 +70,7 @@ def matrix_rate(dtype: str) -> float:
     """The best FLOP/s that large matrix products reach on this machine in two seconds."""
     import torch
 
-    from openrlhf.utils.device import current_device, device_type, synchronize
+    from openrlhf.cluster.device import current_device, device_type, synchronize
 
     size = 8192 if device_type() == "cuda" else 2048
     matrix = torch.randn(size, size, device=current_device()).to(torch.bfloat16 if dtype == "bf16" else torch.float32)

@@ -65,7 +65,7 @@ def prepare(workload: Workload, model: str, steps: int, folder: Path) -> Prepare
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    from openrlhf.utils.device import default_dtype_name
+    from openrlhf.cluster.device import default_dtype_name
 
     folder.mkdir(parents=True)
     if workload.tiny:

@@ -35,7 +35,7 @@ _PROVIDERS = {
 _UPSTREAM_PROBE = "import json, openrlhf; print(json.dumps(openrlhf.upstream_pin()))"
 _DEVICE_PROBE = """
 import json, torch
-from openrlhf.utils import device
+from openrlhf.cluster import device
 gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count() * torch.cuda.is_available())]
 print(json.dumps({"gpus": gpus, "cuda": torch.version.cuda, "dtype": device.default_dtype_name(),
                   "cores": device.usable_cores()}))

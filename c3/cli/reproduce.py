@@ -32,8 +32,8 @@ def reproduce(
     from c3.report.run import read_description
     from c3.reproduce.replay import list_differences, replay_flags
     from c3.reproduce.saved_task import changed_documents
+    from openrlhf.run_folder.redaction import REDACTED, redact_command
     from openrlhf.utils.errors import UsageError
-    from openrlhf.utils.redaction import REDACTED, redact_command
 
     saved = read_description(run)
     new_folder = _new_folder(run, run_dir)

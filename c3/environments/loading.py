@@ -19,7 +19,7 @@ from c3.environments.hosting.workers import SETUP_SECONDS
 from c3.environments.plan import PYTHON, RETRY, Plan
 from c3.errors import InputError, SetupError
 from c3.integration.marl_specs import Task
-from openrlhf.utils.user_code import user_files
+from openrlhf.run_folder.user_code import user_files
 
 _REFERENCE = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
 

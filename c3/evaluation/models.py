@@ -11,11 +11,11 @@ from typing import Any
 
 from c3.errors import InputError, SetupError
 from c3.mas.sampler import TokenSampler
+from openrlhf.cluster.device import device_type
 from openrlhf.engine.limits import context_length
 from openrlhf.settings import Settings
 from openrlhf.trainer.placement import CRITIC
 from openrlhf.utils import remote_code
-from openrlhf.utils.device import device_type
 
 
 def find_models(name: str, roles: Sequence[str]) -> dict[str, str]:
@@ -73,8 +73,8 @@ def load_sampler(
     """One engine for each distinct model."""
     import torch
 
+    from openrlhf.cluster.device import DTYPE_NAMES
     from openrlhf.engine.transformers_engine import TransformersEngine
-    from openrlhf.utils.device import DTYPE_NAMES
     from openrlhf.workers.lora import unmerge
 
     precision = getattr(torch, DTYPE_NAMES[dtype])

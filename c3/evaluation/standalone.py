@@ -21,8 +21,8 @@ from c3.mas.prompts import question_fits
 from c3.mas.sampler import Sampler, Sampling, TokenSampler
 from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
-from openrlhf.utils.device import default_dtype_name
-from openrlhf.utils.provenance import model_revision
+from openrlhf.cluster.device import default_dtype_name
+from openrlhf.run_folder.provenance import model_revision
 
 Suites = Mapping[str, Sequence[Question]]
 

@@ -21,9 +21,9 @@ from c3.mas.sampler import Sampling, TokenSampler
 from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
 from c3.verifiers.modebench_metrics import rarity_rewards
+from openrlhf.run_folder.files import StepFile
 from openrlhf.settings import Settings
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group, TrainerPlugin
-from openrlhf.utils.run_folder import StepFile
 
 if TYPE_CHECKING:
     from openrlhf.trainer.plugin_trainer import PluginTrainer

@@ -9,8 +9,8 @@ from typing import Any
 
 from c3.integration.flags import trainer_flags
 from openrlhf.cli.train_ppo_ray_tooling import FlagError
+from openrlhf.run_folder.redaction import REDACTED
 from openrlhf.trainer.resume import MAY_CHANGE_ON_RESUME
-from openrlhf.utils.redaction import REDACTED
 
 BEFORE_THE_SETTING: dict[str, object] = {"train.model_dropout": True, "c3.share_thinking": True}
 """What runs did before each of these settings existed. For every other new setting, they did what its default does."""

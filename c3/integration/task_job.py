@@ -18,14 +18,14 @@ from c3.integration.recorded_settings import BEFORE_THE_SETTING, default_setting
 from c3.integration.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
 from c3.integration.task_datasets import load_task_data
 from c3.mas.team import load_team
+from openrlhf.run_folder.files import locate_run
+from openrlhf.run_folder.metadata import describe_run
 from openrlhf.settings import Settings, flat, updated
 from openrlhf.trainer.batch_feed import planned_steps
 from openrlhf.trainer.job import FittedPrompts, Job
 from openrlhf.trainer.ppo_trainer_plugins import load_plugin
 from openrlhf.trainer.resume import started_run
 from openrlhf.trainer.trackers import check_trackers
-from openrlhf.utils.run_folder import locate_run
-from openrlhf.utils.run_metadata import describe_run
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

@@ -1,6 +1,6 @@
 """How many workers this machine can keep busy.
 
-The trainer has the same count in `openrlhf.utils.device`, as neither package may import the other. A test holds both.
+The trainer has the same count in `openrlhf.cluster.device`, as neither package may import the other. A test holds both.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ from typing import Any
 from c3.errors import InputError
 from c3.report.metrics import Metrics, read_metrics
 from c3.report.rollouts import Sample, read_samples
-from openrlhf.utils.run_metadata import RunMetadataError, read_run
+from openrlhf.run_folder.metadata import RunMetadataError, read_run
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 from c3.report.findings import early, recent
 from c3.report.rollouts import Sample
 from c3.report.run import Run
-from openrlhf.utils.run_metadata import section_values
+from openrlhf.run_folder.metadata import section_values
 
 MOST_CHECK_ROWS = 40
 _ALWAYS_DIFFER = {"run_dir", "run_id"}

@@ -14,10 +14,10 @@ from c3.integration.recorded_settings import BEFORE_THE_SETTING
 from c3.integration.task_job import build_job
 from c3.reproduce.saved_task import changed_documents, restore_task, task_folder, without_credentials
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
+from openrlhf.run_folder.metadata import differences
+from openrlhf.run_folder.provenance import foreign_repository
+from openrlhf.run_folder.redaction import REDACTED, redact_config
 from openrlhf.settings import flat
-from openrlhf.utils.provenance import foreign_repository
-from openrlhf.utils.redaction import REDACTED, redact_config
-from openrlhf.utils.run_metadata import differences
 
 _PLACES = ("task", "run_dir", "run_id", "eval.dump_path")
 _KNOWN_ONLY_IN_TRAINING = ("nodes", "placement.*", "memory_plan.*")

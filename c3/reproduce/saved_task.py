@@ -13,8 +13,8 @@ import yaml
 
 from c3.data.documents import read_document
 from c3.data.paths import find_path
-from openrlhf.utils.redaction import REDACTED, secret_values
-from openrlhf.utils.run_documents import redacted_copy
+from openrlhf.run_folder.documents import redacted_copy
+from openrlhf.run_folder.redaction import REDACTED, secret_values
 
 _NAMES_A_PATH = re.compile(
     r"(path|model|pretrain|preset|chat_template|runtime_env|by_role(_json)?|data(sets?)?|eval_suites)$"

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from c3.errors import C3Error, InputError, full_disk_message
 from c3.integration.flags import trainer_flags
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
+from openrlhf.run_folder.metadata import RunMetadataError, redact_text, secret_values
 from openrlhf.settings import flat
+from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.utils.errors import RunError, UsageError
-from openrlhf.utils.run_metadata import RunMetadataError, redact_text, secret_values
-from openrlhf.utils.stop_signals import StopSignals
 
 
 def main(argv: Sequence[str]) -> int:

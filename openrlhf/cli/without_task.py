@@ -9,12 +9,12 @@ from types import SimpleNamespace
 
 from openrlhf.cli import upstream_train_ppo_ray as upstream
 from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags
+from openrlhf.cluster.device import default_dtype_name, device_type, usable_cores
 from openrlhf.settings import Settings
 from openrlhf.settings.values import from_flags
 from openrlhf.trainer.cluster import has_cluster, ray_session, worker_environment
 from openrlhf.trainer.placement import choose_engine
 from openrlhf.utils import remote_code
-from openrlhf.utils.device import default_dtype_name, device_type, usable_cores
 from openrlhf.utils.errors import UsageError
 from openrlhf.utils.flag_values import public_config, upstream_namespace
 

@@ -15,13 +15,13 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from openrlhf.cluster.device import avoid_cudnn_attention
 from openrlhf.engine.decoder import MAX_ROWS, Decoder, Group
 from openrlhf.engine.fast_decoder import FastDecoder, unsupported_reason
 from openrlhf.engine.generic_decoder import GenericDecoder
 from openrlhf.engine.limits import vocabulary_size
 from openrlhf.engine.protocol import Completion, Request
 from openrlhf.engine.rows import Rows
-from openrlhf.utils.device import avoid_cudnn_attention
 
 logger = logging.getLogger(__name__)
 

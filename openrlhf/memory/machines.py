@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from openrlhf.cluster.device import usable_cores
 from openrlhf.trainer.placement import Node
-from openrlhf.utils.device import usable_cores
 from openrlhf.utils.errors import UsageError
 
 GIB = 2**30

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from openrlhf.utils.deepspeed_tuning import PIECE_ELEMENTS
+from openrlhf.workers.deepspeed_tuning import PIECE_ELEMENTS
 
 REDUCE_BUCKET_ELEMENTS = {"cpu": 2**25, "cuda": 2**27}
 """Gradients are reduced this many at a time. DeepSpeed's own 500 million take two buffers of 1 GB in bf16."""

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from openrlhf.run_folder.files import atomic_folder
+from openrlhf.run_folder.provenance import file_sha256
 from openrlhf.utils.errors import RunError, UsageError
-from openrlhf.utils.provenance import file_sha256
-from openrlhf.utils.run_folder import atomic_folder
 
 FORMAT_VERSION = 1
 _MANIFEST = "state.json"

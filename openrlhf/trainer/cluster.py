@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from openrlhf.cluster.allocator import allocator_environment
+from openrlhf.cluster.device import usable_cores
+from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.memory.machines import with_memory
 from openrlhf.settings import Settings
 from openrlhf.trainer.placement import CRITIC, Node, Placement, shares_process
 from openrlhf.utils import remote_code
-from openrlhf.utils.allocator import allocator_environment
-from openrlhf.utils.device import usable_cores
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.local_ray import embedded_ray
 from openrlhf.workers.vllm_arguments import engine_arguments
 
 _ENVIRONMENT_DEFAULTS = {

@@ -11,13 +11,13 @@ from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 
 from openrlhf.memory.machines import described_nodes, local_nodes
+from openrlhf.run_folder.files import check_free
 from openrlhf.trainer.cluster import cluster_nodes, has_cluster, ray_session
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Placement
 from openrlhf.trainer.resume import is_finished
 from openrlhf.trainer.start_checks import check_start, place
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.run_folder import check_free
 
 
 @dataclass(frozen=True)

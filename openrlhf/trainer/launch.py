@@ -7,7 +7,11 @@ import traceback
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from openrlhf.run_folder.files import hold
+from openrlhf.run_folder.metadata import read_run, write_run
 from openrlhf.settings import Settings
+from openrlhf.terminal.display import Terminal, quiet_terminal
+from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.trainer.cluster import Reservation, cluster_nodes, is_lost_process, ray_session
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Node, Placement
@@ -15,10 +19,6 @@ from openrlhf.trainer.resume import is_finished
 from openrlhf.trainer.start_checks import check_start, place
 from openrlhf.trainer.trackers import Trackers
 from openrlhf.utils.errors import RunError
-from openrlhf.utils.run_folder import hold
-from openrlhf.utils.run_metadata import read_run, write_run
-from openrlhf.utils.stop_signals import StopSignals
-from openrlhf.utils.terminal import Terminal, quiet_terminal
 
 if TYPE_CHECKING:
     from ray.exceptions import RayError

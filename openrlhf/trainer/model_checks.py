@@ -13,15 +13,15 @@ import torch
 from peft import get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedModel, SchedulerType
 
+from openrlhf.cluster.device import DTYPE_NAMES
 from openrlhf.engine.limits import context_length
 from openrlhf.memory.machines import GIB
 from openrlhf.models import PolicyLoss
+from openrlhf.run_folder.files import nearest_existing
 from openrlhf.settings import Settings, settled
 from openrlhf.trainer.job import Job
 from openrlhf.utils import remote_code
-from openrlhf.utils.device import DTYPE_NAMES
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.run_folder import nearest_existing
 from openrlhf.utils.utils import get_tokenizer
 from openrlhf.workers.export import adapts_tied_embedding, generation_config_as_loaded
 from openrlhf.workers.lora import lora_config, syncs_adapter

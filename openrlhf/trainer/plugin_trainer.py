@@ -12,6 +12,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from openrlhf.run_folder.files import StepFile, atomic_folder
+from openrlhf.terminal.display import Terminal, headline_figures
+from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.trainer.assembly import Models
 from openrlhf.trainer.batch_feed import BatchFeed, Position, planned_steps, step_seed
 from openrlhf.trainer.checkpoints import Checkpoints
@@ -23,9 +26,6 @@ from openrlhf.trainer.ppo_utils.length_penalty import apply_length_penalties
 from openrlhf.trainer.sync_check import check_weight_sync
 from openrlhf.trainer.trackers import Trackers
 from openrlhf.utils.errors import RunError, StopTraining
-from openrlhf.utils.run_folder import StepFile, atomic_folder
-from openrlhf.utils.stop_signals import StopSignals
-from openrlhf.utils.terminal import Terminal, headline_figures
 
 
 class PluginTrainer:

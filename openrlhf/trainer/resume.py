@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from openrlhf.run_folder.metadata import differences, read_run
 from openrlhf.trainer.job import Job
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.run_metadata import differences, read_run
 
 MAY_CHANGE_ON_RESUME = (
     "task",

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from openrlhf.cluster.device import default_dtype_name, device_type
 from openrlhf.settings import Settings
 from openrlhf.trainer.checkpoints import Checkpoints
 from openrlhf.trainer.cluster import has_cluster
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Node, Placement, plan_placement
 from openrlhf.trainer.resume import started_run
-from openrlhf.utils.device import default_dtype_name, device_type
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

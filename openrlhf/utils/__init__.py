@@ -1,4 +1,4 @@
-"""Joins our utilities and upstream's, whose re-exports load on first use."""
+"""Upstream's utilities, whose re-exports load on first use, and what patches and plugins import from here."""
 
 from pkgutil import extend_path
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 
+from openrlhf.run_folder.redaction import redact_config
 from openrlhf.settings import Settings, flat
-from openrlhf.utils.redaction import redact_config
 
 
 def upstream_namespace(args: Settings, overrides: Mapping[str, object] | None = None) -> SimpleNamespace:

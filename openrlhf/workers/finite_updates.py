@@ -14,7 +14,7 @@ from deepspeed.runtime.bf16_optimizer import BF16_Optimizer
 from deepspeed.runtime.zero.stage3 import DeepSpeedZeroOptimizer_Stage3
 from deepspeed.runtime.zero.stage_1_and_2 import DeepSpeedZeroOptimizer
 
-from openrlhf.utils.device import current_device, synchronize
+from openrlhf.cluster.device import current_device, synchronize
 
 _LARGEST = torch.finfo(torch.float32).max ** 0.5
 """A larger number has no finite square, which Adam and every norm layer need."""

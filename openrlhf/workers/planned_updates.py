@@ -11,9 +11,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from openrlhf.cluster.device import current_device, device_type, empty_cache
 from openrlhf.trainer.ppo_utils.batch_plan import OptimizerStep
 from openrlhf.trainer.ppo_utils.experience import Experience
-from openrlhf.utils.device import current_device, device_type, empty_cache
 from openrlhf.workers.finite_updates import skip_nonfinite_steps, weights_are_finite
 from openrlhf.workers.strategy import DeviceStrategy
 

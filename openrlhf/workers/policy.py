@@ -10,10 +10,10 @@ import ray
 import torch
 import torch.distributed as dist
 
+from openrlhf.cluster.device import current_device
 from openrlhf.settings import settled
 from openrlhf.trainer.ray.launcher import ReferenceModelActor
 from openrlhf.trainer.ray.ppo_actor import ActorPPOTrainer, PolicyModelActor
-from openrlhf.utils.device import current_device
 from openrlhf.workers import savings, weight_buckets
 from openrlhf.workers.dropout import settle_dropout
 from openrlhf.workers.export import generation_config_as_loaded, save_merged

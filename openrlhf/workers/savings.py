@@ -11,7 +11,7 @@ import torch
 from openrlhf.packing import response_log_probs, response_values, unsupported_reason
 from openrlhf.packing.architectures import conflicting_flag
 from openrlhf.settings import Settings
-from openrlhf.utils.deepspeed_tuning import tune_engine
+from openrlhf.workers.deepspeed_tuning import tune_engine
 from openrlhf.workers.dropout import has_dropout
 
 

@@ -11,11 +11,11 @@ import deepspeed
 import torch
 import torch.distributed as dist
 
+from openrlhf.cluster.device import device_type, set_device
+from openrlhf.cluster.local_ray import RENDEZVOUS_VARIABLE
 from openrlhf.memory.states import REDUCE_BUCKET_ELEMENTS
 from openrlhf.settings import Settings
 from openrlhf.utils.deepspeed import DeepspeedStrategy
-from openrlhf.utils.device import device_type, set_device
-from openrlhf.utils.local_ray import RENDEZVOUS_VARIABLE
 
 
 class DeviceStrategy(DeepspeedStrategy):

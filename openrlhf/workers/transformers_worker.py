@@ -8,11 +8,11 @@ from functools import partial
 import torch
 from peft import inject_adapter_in_model
 
+from openrlhf.cluster.device import DTYPE_NAMES, device_type
 from openrlhf.engine.protocol import Completion, Request
 from openrlhf.engine.transformers_engine import TransformersEngine
 from openrlhf.settings import Settings, settled
 from openrlhf.utils import remote_code
-from openrlhf.utils.device import DTYPE_NAMES, device_type
 from openrlhf.workers.lora import lora_config, syncs_adapter
 from openrlhf.workers.weight_buckets import Bucket, unpack
 

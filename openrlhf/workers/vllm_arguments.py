@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from openrlhf.cluster.device import DTYPE_NAMES
 from openrlhf.settings import Settings, settled
-from openrlhf.utils.device import DTYPE_NAMES
 from openrlhf.workers.lora import syncs_adapter
 
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)

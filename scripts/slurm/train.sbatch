@@ -22,7 +22,7 @@ start_seconds=${C3_START_SECONDS:-300}
 max_requeues=${C3_MAX_REQUEUES:-50}
 # A requeued job keeps its id, so it finds its folder again. --run_dir overrides this.
 train=("$python" -m openrlhf.cli.train_ppo_ray --run_id "slurm-$SLURM_JOB_ID" --task "$@")
-slurm_ray=("$python" -m openrlhf.utils.slurm_ray)
+slurm_ray=("$python" -m openrlhf.cluster.slurm_ray)
 
 stop_reason="" child="" ray_step="" watcher_step="" ray_temp=""
 

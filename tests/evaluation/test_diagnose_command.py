@@ -17,7 +17,7 @@ from c3.integration.flags import resolve_args
 from c3.integration.marl_specs import load_task
 from c3.integration.task_job import build_job
 from c3.mas.tree import Node, Tree
-from openrlhf.utils.run_metadata import write_run
+from openrlhf.run_folder.metadata import write_run
 from support.scripted_team import make_question
 from support.tiny_model import make_tiny_model
 from support.training import read_lines, write_task

@@ -14,7 +14,7 @@ from gpu_memory import watch_memory
 from gpu_models import TOY, default_shape, make_random_model, shape_config
 from safetensors import safe_open
 
-from openrlhf.utils.device import default_dtype_name
+from openrlhf.cluster.device import default_dtype_name
 from support.training import train, write_task
 
 pytestmark = pytest.mark.gpu

@@ -43,7 +43,7 @@ class LiveBytes(TorchDispatchMode):
 
 def traced_update(config, *, prompt, answer, answers, checkpointing, lora_rank):
     """The peak of a packed pass on meta tensors in bf16, with gradients and Adam's state in place, and then a step."""
-    from openrlhf.utils.deepspeed_tuning import PIECE_ELEMENTS, _step
+    from openrlhf.workers.deepspeed_tuning import PIECE_ELEMENTS, _step
 
     with META:
         model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).train()

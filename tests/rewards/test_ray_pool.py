@@ -10,7 +10,7 @@ from c3.errors import SetupError
 from c3.rewards.ray_pool import RayScorer, _choose_nodes
 from c3.rewards.scorer import ScoreRequest
 from c3.verifiers.base import VerifierSpec
-from openrlhf.utils.local_ray import embedded_ray
+from openrlhf.cluster.local_ray import embedded_ray
 from support.faulty_verifiers import acting, is_gone, wait_until, written_pid
 
 

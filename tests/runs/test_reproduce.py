@@ -9,7 +9,7 @@ import pytest
 
 from c3.integration.task_job import build_job
 from c3.reproduce.replay import list_differences, replay_flags
-from openrlhf.utils.run_metadata import read_run, write_run
+from openrlhf.run_folder.metadata import read_run, write_run
 from support.task_files import sums, write_jsonl
 from support.tiny_model import make_tiny_model
 from support.training import read_lines, same_weights, train, without_timings, write_task

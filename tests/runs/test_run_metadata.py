@@ -9,8 +9,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import openrlhf.utils.provenance as provenance
-from openrlhf.utils.run_metadata import (
+import openrlhf.run_folder.provenance as provenance
+from openrlhf.run_folder.metadata import (
     RunMetadataError,
     describe_run,
     differences,
@@ -131,7 +131,7 @@ def test_comments_moved_data_and_secrets_make_no_difference(tmp_path):
 
 def test_package_versions_do_not_depend_on_what_has_been_imported():
     program = (
-        "from openrlhf.utils.provenance import package_versions as versions; before = versions(); "
+        "from openrlhf.run_folder.provenance import package_versions as versions; before = versions(); "
         "import ray, setuptools; print('torch' in before, before.items() ^ versions().items())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True set()\n"
@@ -208,7 +208,7 @@ def test_the_commit_is_found_however_the_project_was_installed(tmp_path, install
     (site / "openrlhf_upstream/build_info.json").write_text(json.dumps(built))
 
     program = (
-        "import sys; from openrlhf.utils.run_metadata import provenance; code = provenance.project_code();"
+        "import sys; from openrlhf.run_folder.metadata import provenance; code = provenance.project_code();"
         "print(code['commit'], code['dirty'], 'torch' in sys.modules, 'c3' in sys.modules)"
     )
     where = checkout if install == "checkout" else site

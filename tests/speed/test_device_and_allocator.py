@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from c3.processes import cores as pool_cores
-from openrlhf.utils import device
-from openrlhf.utils.allocator import allocator_environment
+from openrlhf.cluster import device
+from openrlhf.cluster.allocator import allocator_environment
 
 
 def test_importing_them_does_not_import_torch():
-    code = "import sys, openrlhf.utils.allocator, openrlhf.utils.device as d; d.usable_cores(); print(*sys.modules)"
+    code = "import sys, openrlhf.cluster.allocator, openrlhf.cluster.device as d; d.usable_cores(); print(*sys.modules)"
     assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 

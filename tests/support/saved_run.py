@@ -5,7 +5,7 @@ import json
 from c3.data.question import Question
 from c3.mas.tree import Node, Tree
 from c3.verifiers.base import Verdict
-from openrlhf.utils.run_metadata import describe_run, write_run
+from openrlhf.run_folder.metadata import describe_run, write_run
 
 HEALTHY = {
     "reward_mean": 0.5,

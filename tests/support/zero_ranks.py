@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from deepspeed.utils import safe_get_full_fp32_param
 
-from openrlhf.utils import deepspeed_tuning
+from openrlhf.workers import deepspeed_tuning
 from support.packed_batches import assert_close, grouped_batch, load, loss_of, outputs, pad
 
 LORA = {"lora_rank": 4, "target_modules": "all-linear"}

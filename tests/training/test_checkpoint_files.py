@@ -4,9 +4,9 @@ import math
 
 import pytest
 
+from openrlhf.run_folder.files import StepFile, locate_run
 from openrlhf.trainer.checkpoints import Checkpoints
 from openrlhf.utils.errors import RunError, UsageError
-from openrlhf.utils.run_folder import StepFile, locate_run
 
 
 def write_weights(folder):

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import ray
 
+from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.engine.protocol import Completion, Request
 from openrlhf.trainer.rollout_engines import LockstepEngines, StreamingEngines
-from openrlhf.utils.local_ray import embedded_ray
 
 HELD = -1
 

@@ -7,12 +7,12 @@ import ray
 
 from c3.integration.flags import resolve_args
 from c3.integration.marl_specs import load_task
+from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.settings import updated
 from openrlhf.trainer import placement as placing
 from openrlhf.trainer.cluster import Reservation, cluster_nodes
 from openrlhf.trainer.placement import CRITIC, Node, plan_placement
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.local_ray import embedded_ray
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,11 @@ import pytest
 from c3.integration.task_job import build_job
 from openrlhf.cli.train_ppo_ray import main
 from openrlhf.memory.machines import described_nodes
+from openrlhf.run_folder.files import hold
+from openrlhf.run_folder.metadata import write_run
 from openrlhf.trainer.resume import is_finished
 from openrlhf.trainer.start_checks import place
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.run_folder import hold
-from openrlhf.utils.run_metadata import write_run
 from support.tiny_model import make_tiny_model, make_tokenizer
 from support.training import LETTERS, train, write_task
 

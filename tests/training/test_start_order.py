@@ -7,8 +7,8 @@ import pytest
 import ray
 
 from c3.integration.task_job import build_job
+from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.trainer import assembly
-from openrlhf.utils.local_ray import embedded_ray
 from support.tiny_model import make_tokenizer
 from support.training import write_task
 

@@ -7,8 +7,8 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
+from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.trainer.sync_check import check_weight_sync
-from openrlhf.utils.local_ray import embedded_ray
 from support.tiny_model import make_tiny_model
 from support.training import weights
 from support.worker_bench import RATE, Bench, assert_same_change, exported, flat_trees, make_tree, setup, take_step

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from openrlhf.utils.redaction import REDACTED, is_secret_name, redact_text
+from openrlhf.run_folder.redaction import REDACTED, is_secret_name, redact_text
 
 
 def redacted_copy(path: Path, secrets: Iterable[str]) -> str:

@@ -17,7 +17,7 @@ from urllib.parse import unquote, urlparse
 import psutil
 
 import openrlhf
-from openrlhf.utils.device import usable_cores
+from openrlhf.cluster.device import usable_cores
 
 DISTRIBUTION = "openrlhf-c3"
 _SOURCE_ROOT = Path(__file__).resolve().parents[2]

@@ -12,7 +12,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
-from openrlhf.utils.run_metadata import redact_text
+from openrlhf.run_folder.metadata import redact_text
 
 _STEP_FIELDS = {
     "reward_mean": "reward {:.3f}",

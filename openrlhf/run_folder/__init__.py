@@ -1,0 +1,1 @@
+"""A run's folder, and its record of what the run was."""
