@@ -10,6 +10,7 @@ from c3.data.paths import resolve_code
 from c3.data.specs import DatasetSpec, Environment
 from c3.errors import InputError, nearest
 from c3.verifiers.base import Row, VerifierSpec
+from c3.verifiers.hooks import has_group_rewards
 from c3.verifiers.registry import BUILT_IN, build_verifier, detect_verifier, parse_verifiers, reward_label
 from c3.verifiers.user import entry_point_names
 
@@ -60,9 +61,12 @@ class Judges:
     def refuse_idle_keys(self, used: list[VerifierSpec]) -> None:
         """Refuse the environment's keys for a verifier that judges nothing."""
         names = {spec.name for spec in used}
-        for key, name in {**_KEYS_FOR_VERIFIER, "diversity_bonus": "modebench"}.items():
+        for key, name in _KEYS_FOR_VERIFIER.items():
             if key in self._environment.given() and name not in names:
                 raise InputError(f"it has no effect, as no row has the {name} verifier", field=key)
+        if "diversity_bonus" in self._environment.given() and not any(map(has_group_rewards, used)):
+            message = "it has no effect, as no row has a verifier with a group reward, such as modebench"
+            raise InputError(message, field="diversity_bonus")
 
     def _detected(self, row: Row) -> Specs:
         name = detect_verifier(row)

@@ -7,27 +7,23 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from c3.evaluation.statistics import average, pass_at_k, proportion
+from c3.evaluation.verifier_metrics import with_verifier_metrics
 from c3.mas.tree import REFUSED, Node, Tree
 from c3.verifiers.base import Verdict
-from c3.verifiers.modebench_metrics import modebench_metrics
 
 
 def greedy_metrics(trees: Sequence[Tree]) -> dict[str, float]:
-    """Accuracy, mean reward and IFEval's four figures, from one episode a question."""
+    """Accuracy, mean reward and the verifiers' own figures, from one episode a question."""
     verdicts = [verdict for tree in trees for verdict in _judged(tree)]
     if not verdicts:
         return {}
     metrics = proportion([verdict.status == "correct" for verdict in verdicts]).named("accuracy")
     metrics |= average([verdict.reward for verdict in verdicts if verdict.reward is not None]).named("reward_mean")
-    for mode in ("strict", "loose"):
-        if any(mode in verdict.info for verdict in verdicts) and (followed := _followed(trees, mode)):
-            metrics |= proportion([all(each) for each in followed]).named(f"{mode}_prompt")
-            metrics |= proportion(list(map(sum, followed)), list(map(len, followed))).named(f"{mode}_instruction")
-    return metrics
+    return with_verifier_metrics(metrics, trees, "greedy")
 
 
 def sampled_metrics(trees: Sequence[Tree], n: int) -> dict[str, float]:
-    """pass@k, mean reward and ModeBench's diversity, from `n` episodes a question."""
+    """pass@k, mean reward and the verifiers' own figures, from `n` episodes a question."""
     groups = [group for group in map(_judged, trees) if group]
     if not groups:
         return {}
@@ -38,14 +34,7 @@ def sampled_metrics(trees: Sequence[Tree], n: int) -> dict[str, float]:
         if chances := [pass_at_k(samples, correct, k) for samples, correct in counts if samples >= k]:
             # Weighted as n trials a question, which bounds the effective sample size.
             metrics |= proportion([chance * n for chance in chances], [n] * len(chances)).named(f"pass@{k}")
-
-    by_question = [figures for tree in trees if (figures := modebench_metrics([tree.verdicts]))]
-    if by_question:
-        metrics |= average([figures[f"distinct@{n}"] for figures in by_question]).named(f"distinct@{n}")
-        diversities = [figures["pcmd"] for figures in by_question if "pcmd" in figures]
-        metrics |= average(diversities).named("pcmd") if diversities else {}
-        metrics["pcmd_prompts"] = len(diversities)
-    return metrics
+    return with_verifier_metrics(metrics, trees, "sampled")
 
 
 def health_metrics(greedy: Sequence[Tree], sampled: Sequence[Tree]) -> dict[str, float]:
@@ -68,16 +57,6 @@ def _written(tree: Tree) -> list[Node]:
     """The messages of the episodes that no endpoint refused."""
     leaves = [leaf for leaf in tree.leaves if not (leaf.verdict and REFUSED in leaf.verdict.info)]
     return list({node.id: node for leaf in leaves for node in tree.path(leaf)}.values())
-
-
-def _followed(trees: Sequence[Tree], mode: str) -> list[list[bool]]:
-    """IFEval's result by answer and instruction. An answer that timed out has none, and followed nothing."""
-    return [
-        verdict.info.get(mode) or [False] * len(instructions)
-        for tree in trees
-        if (instructions := tree.question.row.get("instruction_id_list"))
-        for verdict in _judged(tree)
-    ]
 
 
 def _judged(tree: Tree) -> list[Verdict]:

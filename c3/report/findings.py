@@ -96,11 +96,10 @@ def _mode_collapse(run: Run) -> Iterator[Finding]:
         evidence.append(
             f"{recent(distinct):.0%} of a prompt's responses are distinct; at the start, {early(distinct):.0%}."
         )
-    modes = run.metrics.values("modebench/pcmd")
-    if modes and recent(modes) < early(modes) / 2:
-        evidence.append(
-            f"The diversity of correct ModeBench modes fell from {early(modes):.2f} to {recent(modes):.2f}."
-        )
+    for key in (key for key in run.metrics.series if key.endswith("/pcmd") and not key.startswith("eval/")):
+        if recent(modes := run.metrics.values(key)) < early(modes) / 2:
+            change = f"from {early(modes):.2f} to {recent(modes):.2f}"
+            evidence.append(f"The diversity of correct answers, {key}, fell {change}.")
     if run.training:
         answered = list(run.training[-1].questions_by_answer.values())
         questions, same = len(set().union(*answered)), max(map(len, answered), default=0)

@@ -16,6 +16,7 @@ from c3.errors import InputError
 from c3.mas.tree import FORMAT_VERSION, READABLE_VERSIONS
 from c3.report.log_files import read_log
 from c3.verifiers.base import Status
+from c3.verifiers.hooks import instructions_followed
 
 FILES_READ = 5
 TREES_SHOWN = 12
@@ -53,11 +54,12 @@ class SavedNode(BaseModel):
     value: float | None = None
 
 
-class SavedQuestion(BaseModel):
+class SavedQuestion(BaseModel, extra="allow"):
+    """Its other fields are the columns that its verifiers saved."""
+
     id: str
     source: str
     text: str
-    instruction_ids: list[str] | None = None
 
 
 class SavedTree(BaseModel):
@@ -79,8 +81,8 @@ class SavedTree(BaseModel):
         return fmean(self.rewards) if self.rewards else None
 
     def instructions(self, verdict: SavedVerdict) -> list[tuple[str, bool]]:
-        """Each instruction of the question, and whether the response followed it strictly."""
-        return list(zip(self.question.instruction_ids or [], verdict.listed("strict"), strict=False))
+        """Each instruction of the question, and whether the response followed it."""
+        return instructions_followed(self.question.model_extra or {}, verdict.info)
 
 
 @dataclass

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from c3.data.columns import PROMPT_COLUMNS
 from c3.errors import InputError
+from c3.verifiers.groups import JudgedGroup, Metrics, Phase
 from c3.verifiers.thinking import Parts, ends_in_tag, marked_answer, split_thinking, without_markup
 
 Row = Mapping[str, Any]
@@ -22,6 +23,8 @@ THINKING_CUT = "thinking_cut"
 """The key in a verdict's `info` that is set when the response was cut off while thinking."""
 FEEDBACK = "feedback"
 """The key in a verdict's `info` of a sentence or two that the model may be shown after a failed try."""
+FOLLOWED = "followed"
+"""The key in a verdict's `info` of `{instruction: bool}`, which the report shows and counts."""
 SPECIAL_TOKENS = "response_special_tokens"
 """The key in a row of the special tokens that its response holds."""
 WHOLE_TEXT = "whole_text"
@@ -84,6 +87,8 @@ class Verifier(ABC):
     judges_answer: ClassVar[bool] = False
     """True for the built-in verifiers, whose `verify` takes a whole response and judges only its answer."""
     whole_text: bool = False
+    group_weight: float = 1.0
+    """The weight of `group_rewards`, unless the task's `diversity_bonus` sets it."""
 
     def __init_subclass__(cls, **options: object) -> None:
         """The one place where thinking is cut, so that no caller and no built-in verifier can forget to."""
@@ -120,6 +125,19 @@ class Verifier(ABC):
     def deadline(self, row: Row) -> float:
         """CPU seconds after which the worker is killed. It may also wait for twice as long, but that is an `error`."""
         return 10.0
+
+    def saved_columns(self, row: Row) -> Mapping[str, object]:
+        """JSON values to save with the row's question in rollouts and evaluations."""
+        return {}
+
+    @classmethod
+    def metrics(cls, groups: Sequence[JudgedGroup], phase: Phase) -> Metrics:
+        """Figures of its own, over the questions that it judged in one training step or one pass over a suite."""
+        return {}
+
+    def group_rewards(self, group: JudgedGroup) -> Sequence[float] | None:
+        """For each episode, a reward that depends on the others. Training adds it, times `group_weight`."""
+        return None
 
     @classmethod  # noqa: B027
     def preload(cls) -> None:

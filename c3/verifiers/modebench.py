@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from c3.errors import InputError, ProviderError, SetupError, nearest
 from c3.verifiers.base import Message, Row, Status, Verdict, Verifier
+from c3.verifiers.groups import JudgedGroup, Metrics, Phase
+from c3.verifiers.modebench_metrics import diversity_metrics, modebench_metrics, rarities
 
 if TYPE_CHECKING:
     from modebench.api import GradeResult, Task
@@ -28,6 +30,7 @@ class ModeBenchVerifier(Verifier):
 
     delegates = True
     client_options = frozenset({"prompt_condition"})
+    group_weight = 0.0
 
     def __init__(
         self, prompt_condition: Literal["registered_hints_v1", "python_level3_neutral_v1"] = "registered_hints_v1"
@@ -66,6 +69,16 @@ class ModeBenchVerifier(Verifier):
             return cast("list[Message]", make_prompt(_task(_reference(row), problem), self._condition))
         except ValueError as error:
             raise InputError(str(error), field="problem") from None
+
+    @classmethod
+    def metrics(cls, groups: Sequence[JudgedGroup], phase: Phase) -> Metrics:
+        verdicts = [group.verdicts for group in groups]
+        if phase == "training":
+            return {f"modebench/{name}": value for name, value in modebench_metrics(verdicts).items()}
+        return diversity_metrics(verdicts) if phase == "sampled" else {}
+
+    def group_rewards(self, group: JudgedGroup) -> list[float]:
+        return rarities(group.verdicts)
 
     def verify(self, row: Row, response: str) -> Verdict:
         reference = _reference(row)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from c3.verifiers.base import Verdict
+from c3.verifiers.groups import Mean, Metrics
 
 
 def modebench_metrics(groups: Iterable[Sequence[Verdict]]) -> dict[str, float]:
@@ -29,6 +30,28 @@ def modebench_metrics(groups: Iterable[Sequence[Verdict]]) -> dict[str, float]:
     if diversities:
         metrics["pcmd"] = fmean(diversities)
     return {**metrics, "pcmd_prompts": len(diversities)}
+
+
+def diversity_metrics(groups: Iterable[Sequence[Verdict]]) -> Metrics:
+    """`distinct@K`, `pcmd` and `pcmd_prompts` prompt by prompt, so that an evaluation can give intervals."""
+    numbers: dict[str, list[float]] = {}
+    for group in groups:
+        for name, value in modebench_metrics([group]).items():
+            if name.startswith("distinct@") or name == "pcmd":
+                numbers.setdefault(name, []).append(value)
+    means = {name: Mean(values) for name, values in numbers.items()}
+    return {**means, "pcmd_prompts": len(numbers.get("pcmd", ()))} if numbers else {}
+
+
+def rarities(verdicts: Sequence[Verdict]) -> list[float]:
+    """For each correct answer of a group, the share of the other correct ones that differ from it; else 0.
+
+    They average to the group's PCMD, and as a bonus they never put a correct answer below a wrong one.
+    """
+    modes = _mode_counts(verdicts)
+    others = modes.total() - 1
+    keys = [verdict.info.get("canonical_key") for verdict in verdicts]
+    return [(modes.total() - modes[key]) / others if key and others else 0.0 for key in keys]
 
 
 def rarity_rewards(verdicts: Sequence[Verdict], weight: float) -> list[float | None]:

@@ -75,13 +75,13 @@ def test_a_suite_of_errors_has_no_score():
 
 def test_ifeval_s_four_figures():
     rows = [
-        {"instruction_id_list": "a", "greedy": verdict_of(1, strict=[True], loose=[True])},
-        {"instruction_id_list": "ab", "greedy": verdict_of(0.5, strict=[True, False], loose=[True, True])},
-        {"instruction_id_list": "ab", "greedy": verdict_of(0, strict=[False, False], loose=[True, False])},
-        {"instruction_id_list": "a", "greedy": Verdict(0, "timeout")},
-        {"instruction_id_list": "a", "greedy": None},
+        {"instruction_id_list": ["a"], "greedy": verdict_of(1, strict=[True], loose=[True])},
+        {"instruction_id_list": ["a", "b"], "greedy": verdict_of(0.5, strict=[True, False], loose=[True, True])},
+        {"instruction_id_list": ["a", "b"], "greedy": verdict_of(0, strict=[False, False], loose=[True, False])},
+        {"instruction_id_list": ["a"], "greedy": Verdict(0, "timeout")},
+        {"instruction_id_list": ["a"], "greedy": None},
     ]
-    got = figures(rows)
+    got = figures([{**row, "verifier": "ifeval"} for row in rows])
     names = ("strict_prompt", "strict_instruction", "loose_prompt", "loose_instruction")
     assert [got[name] for name in names] == approx([1 / 4, 2 / 6, 2 / 4, 4 / 6])
     assert "pass@1" not in got
@@ -89,7 +89,8 @@ def test_ifeval_s_four_figures():
 
 def test_modebench_s_diversity():
     def modes(keys):
-        return {"greedy": 0, "sampled": [verdict_of(int(key is not None), canonical_key=key) for key in keys]}
+        sampled = [verdict_of(int(key is not None), canonical_key=key) for key in keys]
+        return {"verifier": "modebench", "greedy": 0, "sampled": sampled}
 
     got = figures([modes("abc"), modes("aaa"), modes(["a", None, None])], n=3)
     assert (got["distinct@3"], got["pcmd"], got["pcmd_prompts"]) == approx((5 / 3, 0.5, 2))

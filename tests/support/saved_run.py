@@ -4,8 +4,8 @@ import json
 
 from c3.data.question import Question
 from c3.mas.tree import Node, Tree
-from c3.verifiers.base import Verdict
 from openrlhf.run_folder.metadata import describe_run, write_run
+from c3.verifiers.base import Verdict, VerifierSpec
 
 HEALTHY = {
     "reward_mean": 0.5,
@@ -40,7 +40,8 @@ def duo_tree(number=1, text=None, question="Write about the sea.", verdicts=(FOL
         for verdict in verdicts:
             answer = f"answer {number}.{len(nodes)}" if text is None else text
             nodes.append(Node(len(nodes), plan, 1, "actor", True, text=answer, verdict=verdict, credit=0.25))
-    return Tree(Question(f"set:{number}", "set", [{"role": "user", "content": question}], row, ()), nodes)
+    messages = [{"role": "user", "content": question}]
+    return Tree(Question(f"set:{number}", "set", messages, row, (VerifierSpec("ifeval"),)), nodes)
 
 
 def save_run(folder, metrics=(), rollouts=None, evaluations=None, config=None):

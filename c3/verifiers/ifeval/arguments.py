@@ -16,9 +16,13 @@ from c3.verifiers.ifeval.language import known_languages
 PARAMETERS = {name: tuple(inspect.signature(check).parameters)[1:] for name, check in CHECKS.items()}
 
 
+def instruction_ids(row: Row) -> list[object]:
+    return _list_field(row, "instruction_id_list")
+
+
 def read_instructions(row: Row) -> list[tuple[str, Callable[[str], bool]]]:
     """Each instruction's id, with the function that tells whether a text follows it."""
-    names = _list_field(row, "instruction_id_list")
+    names = instruction_ids(row)
     if not names:
         raise InputError("there must be at least one instruction", field="instruction_id_list")
     all_arguments = [None] * len(names) if row.get("kwargs") is None else _list_field(row, "kwargs")

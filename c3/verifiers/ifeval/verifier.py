@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from c3.verifiers.base import FEEDBACK, Row, Verdict, Verifier
-from c3.verifiers.ifeval.arguments import read_instructions
+from c3.verifiers.groups import JudgedGroup, Metrics, Phase
+from c3.verifiers.ifeval.arguments import instruction_ids, read_instructions
 from c3.verifiers.ifeval.language import load_profiles
+from c3.verifiers.ifeval.metrics import SAVED_IDS, ifeval_metrics
 
 
 class IFEvalVerifier(Verifier):
@@ -28,6 +31,13 @@ class IFEvalVerifier(Verifier):
 
     def check(self, row: Row) -> None:
         read_instructions(row)
+
+    def saved_columns(self, row: Row) -> Mapping[str, object]:
+        return {SAVED_IDS: instruction_ids(row)}
+
+    @classmethod
+    def metrics(cls, groups: Sequence[JudgedGroup], phase: Phase) -> Metrics:
+        return ifeval_metrics(groups) if phase == "greedy" else {}
 
     def verify(self, row: Row, response: str) -> Verdict:
         instructions = read_instructions(row)
