@@ -19,7 +19,6 @@ from c3.mas.encoding import BREAK, SLOT, Encoder, usable
 from c3.verifiers.thinking import split_thinking
 
 _OPENED = re.compile(r"(?:<think>|\[THINK\])\s*\Z")
-_HARMONY_TURN = "<|start|>assistant"
 
 
 @dataclass(frozen=True)
@@ -83,10 +82,11 @@ class Conversation:
     def _assistant(self, prompt: str, said: Said, names: Sequence[str]) -> tuple[ChatMessage, dict[str, _Slot]]:
         turn = len(self.calls)
         thought, answer = _slot("thought", turn), _slot("answer", turn)
-        head, thinking = self._head(prompt, said.text, bool(names))
-        rest = said.text[len(head) :]
-        start = len(said.text) - len(rest.lstrip())
-        slots = {answer: _Slot(said, start, start + len(rest.strip()))}
+        is_harmony_call = bool(names) and self.template.format is HARMONY
+        head, thinking = _harmony_head(said.text) if is_harmony_call else _head(prompt, said.text)
+        rest = said.text[len(head) :] if is_harmony_call else said.text[len(head) :].lstrip()
+        start = len(said.text) - len(rest)
+        slots = {answer: _Slot(said, start, start + len(rest.rstrip()))}
         # The space around a slot is left to the template, which may trim it.
         content = "" if names else said.text[len(head) : start] + answer + said.text[slots[answer].end :]
         message: dict[str, object] = {"role": "assistant", "content": content}
@@ -103,18 +103,6 @@ class Conversation:
             values = [_slot(f"call{index}", turn) for index in range(len(names))]
             message["tool_calls"] = self.template.calling(names, values, turn)
         return message, slots
-
-    def _head(self, prompt: str, text: str, has_calls: bool) -> tuple[str, str]:
-        """All that comes before the answer, and the thinking in it."""
-        if has_calls and self.template.format is HARMONY:
-            earlier, mark, _ = text.rpartition(_HARMONY_TURN)
-            return earlier + mark, earlier.partition("<|message|>")[2].partition("<|end|>")[0].strip()
-        parts = split_thinking(text, prompt)
-        if parts.thinking in parts.head:
-            return parts.head, parts.thinking
-        # The model thought in several blocks. Templates take all before the last closing tag for thinking.
-        earlier, tag, _ = text.rpartition("</think>")
-        return earlier + tag, earlier.strip().removeprefix("<think>").strip()
 
     def _replies(self, names: Sequence[str], results: Sequence[ToolResult], user: str | None) -> list[ChatMessage]:
         as_data = self.encoder.as_data
@@ -161,6 +149,22 @@ def open_conversation(
     if SLOT in text or BREAK in text:
         messages = [{**message, "content": usable(str(message["content"]))} for message in messages]
     return Conversation(template, encoder, tuple(tools), tuple(messages), usable(text))
+
+
+def _head(prompt: str, text: str) -> tuple[str, str]:
+    """All that comes before the answer, and the thinking in it."""
+    parts = split_thinking(text, prompt)
+    if parts.thinking in parts.head:
+        return parts.head, parts.thinking
+    # The model thought in several blocks. Templates take all before the last closing tag for thinking.
+    earlier, tag, _ = text.rpartition("</think>")
+    return earlier + tag, earlier.strip().removeprefix("<think>").strip()
+
+
+def _harmony_head(text: str) -> tuple[str, str]:
+    """The same for gpt-oss, whose call is the last of several messages."""
+    earlier, mark, _ = text.rpartition("<|start|>assistant")
+    return earlier + mark, earlier.partition("<|message|>")[2].partition("<|end|>")[0].strip()
 
 
 def _slot(kind: str, turn: int) -> str:

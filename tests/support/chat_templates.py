@@ -14,7 +14,7 @@ from openrlhf.engine.protocol import Completion
 FOLDER = Path(find_spec("trl").origin).parent / "chat_templates"
 PLAIN_TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"]
 _SPECIAL = re.compile(r'<[|\uff5c][\w\u2581"]+[|\uff5c]?>|<\w+\|>|<\w+_of_turn>|\[/?[A-Z_]{4,}\]|</assistant>')
-_MERGES = [("h", "e"), ("l", "o"), ("he", "l"), ("hel", "lo"), ("Ċ", "Ċ")]
+_MERGES = [("h", "e"), ("l", "o"), ("he", "l"), ("hel", "lo")]
 LOOKUP = {
     "type": "function",
     "function": {
