@@ -47,6 +47,14 @@ class ProviderError(C3Error):
     """We or a provider failed while judging. It becomes an `error` verdict, never a score."""
 
 
+class TransientError(ProviderError):
+    """A failure that another attempt, or another server, may get past."""
+
+
+class RateLimitError(TransientError):
+    """The provider asks us to slow down, or its queue is full."""
+
+
 def full_disk_message(error: OSError) -> str | None:
     """What to tell the user if this is a full disk or a spent quota, wherever it struck."""
     if error.errno not in (errno.ENOSPC, errno.EDQUOT):

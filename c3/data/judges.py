@@ -11,7 +11,14 @@ from c3.data.specs import DatasetSpec, Environment
 from c3.errors import InputError, nearest
 from c3.verifiers.base import Row, VerifierSpec
 from c3.verifiers.hooks import has_group_rewards
-from c3.verifiers.registry import BUILT_IN, build_verifier, detect_verifier, parse_verifiers, reward_label
+from c3.verifiers.registry import (
+    BUILT_IN,
+    build_verifier,
+    detect_verifier,
+    find_verifier,
+    parse_verifiers,
+    reward_label,
+)
 from c3.verifiers.user import entry_point_names
 
 Specs = tuple[VerifierSpec, ...]
@@ -80,13 +87,11 @@ class Judges:
     def _named(self, name: str) -> Specs:
         """With the options that the task gives that verifier. Data never gets to name code that the task does not."""
         if name not in self._by_name:
-            declared = [spec for spec in self._declared if name in (spec.name, reward_label(spec))]
-            if declared:
-                self._by_name[name] = (replace(declared[0], weight=1.0),)
-            elif name.casefold() in BUILT_IN and name not in BUILT_IN:
-                self._by_name[name] = self._named(name.casefold())
-            elif name in BUILT_IN or name in entry_point_names():
-                self._by_name[name] = self._parse(name)
+            spec = find_verifier(name, self._declared)
+            if spec and spec in self._declared:
+                self._by_name[name] = (replace(spec, weight=1.0),)
+            elif spec or name in entry_point_names():
+                self._by_name[name] = self._parse(spec.name if spec else name)
             else:
                 known = [*BUILT_IN, *map(reward_label, self._declared)]
                 message = f"'{name}' is not built in, installed or named in the task. {nearest(name, known)}"

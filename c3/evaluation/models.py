@@ -16,6 +16,8 @@ from openrlhf.engine.limits import context_length
 from openrlhf.settings import Settings
 from openrlhf.trainer.placement import CRITIC
 from openrlhf.utils import remote_code
+from openrlhf.utils.errors import UsageError
+from openrlhf.utils.shared_tokenizer import shared_tokenizer
 
 
 def find_models(name: str, roles: Sequence[str]) -> dict[str, str]:
@@ -45,16 +47,14 @@ def load_tokenizer(models: Mapping[str, str], trust_remote_code: bool, own_templ
     """The tokenizer that the roles share. Those in `own_template` do not use its chat template."""
     from transformers import AutoTokenizer
 
-    tokenizers = {}
-    for name in dict.fromkeys(models.values()):
+    def load(name: str) -> Any:
         with _loading(name):
-            tokenizers[name] = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
-    templated = [tokenizers[name] for role, name in models.items() if role not in own_template]
-    first = (templated or list(tokenizers.values()))[0]
-    same_template = all(other.chat_template == first.chat_template for other in templated)
-    if not same_template or any(other.get_vocab() != first.get_vocab() for other in tokenizers.values()):
-        raise InputError("the roles' models must share one tokenizer and chat template")
-    return first
+            return AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+
+    try:
+        return shared_tokenizer(models, load, own_template)
+    except UsageError as error:
+        raise InputError(str(error)) from None
 
 
 def shortest_context(models: Mapping[str, str], trust_remote_code: bool) -> int | None:

@@ -15,6 +15,7 @@ from c3.verifiers.registry import (
     build_verifier,
     built_in_class,
     detect_verifier,
+    find_verifier,
     option_defaults,
     parse_verifiers,
     reward_label,
@@ -60,10 +61,8 @@ class Catalog:
         return tuple(self._resolve_one(spec) for spec in parse_verifiers(named))
 
     def _resolve_one(self, asked: VerifierSpec) -> VerifierSpec:
-        # A client's folders are not ours, so a file is known by its name alone.
         name = os.path.basename(asked.name)
-        by_name = (spec for spec in self.given if os.path.basename(spec.name) == name)
-        offered = next(by_name, None) or self._offered.get(name) or self._offered.get(name.casefold())
+        offered = find_verifier(asked.name, [*self.given, *self._offered.values()])
         if offered is None:
             raise InputError(
                 f"'{name}' is neither built in nor given with --verifier. {nearest(name, self._offered)}",

@@ -13,9 +13,9 @@ from typing import Self
 import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, retry_never, wait_random_exponential
 
-from c3.errors import InputError, ProviderError, SetupError
+from c3.errors import InputError, ProviderError, RateLimitError, SetupError, TransientError
 from c3.processes.fair_executor import FairExecutor, IsAbandoned, result_of
-from c3.rewards.remote import BusyError, RefusedError, RemoteServer, UnavailableError
+from c3.rewards.remote import RefusedError, RemoteServer
 from c3.rewards.scorer import ScoreRequest
 from c3.services.headers import CLIENT_HEADER, HEARTBEAT_HEADER
 from c3.verifiers.base import Verdict
@@ -27,7 +27,7 @@ _HEARTBEAT_SECONDS = 1.0
 _BACK_OFF = wait_random_exponential(multiplier=0.1, max=4)
 
 
-class _QueueFullError(BusyError):
+class _QueueFullError(RateLimitError):
     """The 429 of `c3 serve`, which passes, whereas that of another server may be a spent quota."""
 
 
@@ -81,7 +81,7 @@ class HttpScorer:
             try:
                 server.identify()
                 # Other jobs may have filled the queue of `c3 serve`, which is no fault of the set-up.
-                retry = retry_if_exception_type(BusyError) if server.takes_batches else retry_never
+                retry = retry_if_exception_type(RateLimitError) if server.takes_batches else retry_never
                 for sample in samples:
                     if (verdict := Retrying(retry=retry, wait=_BACK_OFF)(server.score, [sample])[0]).status == "error":
                         raise SetupError(f"reward server {server.name} cannot score: {verdict.detail}")
@@ -113,7 +113,7 @@ class HttpScorer:
             return [Verdict.error(outage)] * len(batch)
         failures: list[float] = []
         retrying = Retrying(
-            retry=retry_if_exception_type((UnavailableError, BusyError)),
+            retry=retry_if_exception_type(TransientError),
             wait=lambda state: 0 if state.attempt_number < len(self._servers) else _BACK_OFF(state),
             stop=lambda state: is_abandoned() or self._should_stop(state, failures),
             reraise=True,
@@ -138,7 +138,7 @@ class HttpScorer:
         if isinstance(error, _QueueFullError):
             failures.clear()
             return False
-        if isinstance(error, BusyError):
+        if isinstance(error, RateLimitError):
             return now - state.start_time > self._timeout
         failures.append(now)
         tries = max(2, len(self._servers))
@@ -162,15 +162,15 @@ class HttpScorer:
             self._servers = [*(other for other in self._servers if other is not server), server]
         try:
             verdicts = server.score(batch)
-        except UnavailableError:
-            self._resting_until[server] = time.monotonic() + _REST_SECONDS
-            self._failing_since = self._failing_since or time.monotonic()
-            raise
-        except BusyError as error:
+        except RateLimitError as error:
             if not server.takes_batches:
                 raise
             self._failing_since = None
             raise _QueueFullError(str(error)) from None
+        except TransientError:
+            self._resting_until[server] = time.monotonic() + _REST_SECONDS
+            self._failing_since = self._failing_since or time.monotonic()
+            raise
         finally:
             with self._lock:
                 self._in_flight[server] -= 1

@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from c3.errors import InputError, ProviderError
+from c3.errors import InputError, ProviderError, RateLimitError, TransientError
 from c3.rewards.scorer import ScoreRequest
 from c3.rewards.worker import verdict_from_json
 from c3.verifiers.base import Verdict
@@ -16,14 +16,6 @@ from c3.verifiers.registry import verifiers_to_json
 from c3.verifiers.user import upstream_label, upstream_verdict
 
 _PROBE_SECONDS = 20.0
-
-
-class UnavailableError(ProviderError):
-    """The server is down, or its reply is broken. Another server, or a later try, may do."""
-
-
-class BusyError(ProviderError):
-    """The server's queue is full."""
 
 
 class RefusedError(ProviderError):
@@ -50,7 +42,7 @@ class RemoteServer:
         """Find out whether this is `c3 serve`. Only then is it sent the token."""
         health = self._request("GET", self._route("health"), timeout=_PROBE_SECONDS)
         if health.status_code in (502, 503, 504):
-            raise UnavailableError(f"reward server {self.name} answered {health.status_code}")
+            raise TransientError(f"reward server {self.name} answered {health.status_code}")
         service = health.headers.get("X-C3-Service")
         if service not in (None, "c3 serve"):
             raise ProviderError(f"{self.name} is {service}, not a reward server")
@@ -64,7 +56,7 @@ class RemoteServer:
         try:
             return self._score_batch(requests) if self._is_ours else [self._get_reward(one) for one in requests]
         except (KeyError, TypeError, ValueError) as error:
-            raise UnavailableError(f"reward server {self.name} sent a broken reply: {error!r}") from None
+            raise TransientError(f"reward server {self.name} sent a broken reply: {error!r}") from None
 
     def _score_batch(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
         items = [
@@ -106,18 +98,18 @@ class RemoteServer:
         try:
             return self._http.request(method, url, **arguments)
         except httpx.HTTPError as error:
-            raise UnavailableError(f"reward server {self.name} does not answer: {error!r}") from None
+            raise TransientError(f"reward server {self.name} does not answer: {error!r}") from None
 
     def _read(self, response: httpx.Response) -> Any:
         if response.is_success:
             try:
                 return response.json()
             except ValueError:
-                raise UnavailableError(f"reward server {self.name} sent a reply that is not JSON") from None
+                raise TransientError(f"reward server {self.name} sent a reply that is not JSON") from None
         code = response.status_code
         message = f"reward server {self.name} answered {code}: {response.text[:300]}"
         if code == 401:
             raise ProviderError(f"{message}. Set C3_TOKEN to the server's token.")
         if code == 429:
-            raise BusyError(message)
-        raise (RefusedError if code in (400, 413, 422) else UnavailableError)(message)
+            raise RateLimitError(message)
+        raise (RefusedError if code in (400, 413, 422) else TransientError)(message)

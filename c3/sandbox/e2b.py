@@ -5,9 +5,8 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from c3.errors import ProviderError
+from c3.errors import ProviderError, RateLimitError, TransientError
 from c3.sandbox.machines import REQUEST_SECONDS, TAG_KEY, Cloud
-from c3.sandbox.remote import RateLimitError, TransientError
 from c3.sandbox.slots import Lease
 
 # The pool retries, with its own waits.

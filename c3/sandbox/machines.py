@@ -17,9 +17,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
-from c3.errors import ProviderError, SetupError
+from c3.errors import ProviderError, RateLimitError, SetupError, TransientError
 from c3.sandbox.base import Result, Run
-from c3.sandbox.remote import RateLimitError, RemoteSandbox, TransientError, read_reply, runner_archive, with_retries
+from c3.sandbox.remote import RemoteSandbox, read_reply, runner_archive, with_retries
 from c3.sandbox.slots import Lease, Slot, Slots
 
 LIFETIME_SECONDS = 900

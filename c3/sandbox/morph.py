@@ -11,9 +11,9 @@ import time
 import uuid
 from typing import Any
 
-from c3.errors import ProviderError
+from c3.errors import ProviderError, TransientError
 from c3.sandbox.machines import LIFETIME_SECONDS, REQUEST_SECONDS, TAG_KEY, Cloud, stop_machine
-from c3.sandbox.remote import TransientError, http_error
+from c3.sandbox.remote import http_error
 from c3.sandbox.slots import Lease, Slots
 
 SNAPSHOT_DIGEST = "openrlhf-c3-sandbox-v1"

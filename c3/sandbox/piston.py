@@ -15,10 +15,10 @@ from typing import Any, TypeVar
 
 import httpx
 
-from c3.errors import ProviderError, SetupError
+from c3.errors import ProviderError, SetupError, TransientError
 from c3.sandbox.base import Limits, Program, Result, Run, python_program
 from c3.sandbox.piston_endpoints import find_endpoints, requests_per_endpoint
-from c3.sandbox.remote import RemoteSandbox, TransientError, http_error, read_reply, runner_archive, with_retries
+from c3.sandbox.remote import RemoteSandbox, http_error, read_reply, runner_archive, with_retries
 from c3.sandbox.runner import wire
 
 RUN_SECONDS = 60

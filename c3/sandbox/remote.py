@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import tenacity
 
-from c3.errors import ProviderError
+from c3.errors import ProviderError, RateLimitError, TransientError
 from c3.sandbox.base import Result, Run, Sandbox
 from c3.sandbox.runner import wire
 from c3.sandbox.runner.spec import in_turn
@@ -26,14 +26,6 @@ _LONGEST_WAIT_SECONDS = 30
 _JOB_BYTES = 8 * 2**20
 
 Value = TypeVar("Value")
-
-
-class TransientError(ProviderError):
-    """A failure that another attempt may get past."""
-
-
-class RateLimitError(TransientError):
-    """The provider asks us to slow down."""
 
 
 def http_error(status: int, message: str) -> ProviderError:

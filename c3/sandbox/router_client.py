@@ -12,9 +12,9 @@ from typing import Any
 import httpx
 import tenacity
 
-from c3.errors import InputError, ProviderError
+from c3.errors import InputError, ProviderError, TransientError
 from c3.sandbox.base import Result, Run
-from c3.sandbox.remote import RemoteSandbox, TransientError, http_error, read_reply
+from c3.sandbox.remote import RemoteSandbox, http_error, read_reply
 
 JOB_LANGUAGE = "c3-job"
 """The language of a script that is a job in our own format, with its inputs and limits."""

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import itertools
 import math
 import os
 import threading
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from c3.errors import InputError, nearest
+from c3.user_code import split_file_name
 from c3.verifiers.base import WHOLE_TEXT, Row, Verifier, VerifierSpec
-from c3.verifiers.user import ENTRY_POINT_GROUP, entry_point_names, load_user_object, split_file_name, wrap_function
+from c3.verifiers.user import ENTRY_POINT_GROUP, entry_point_names, load_user_object, wrap_function
 
 # The order is that of detection: a math row is any row with an answer, so it comes last.
 BUILT_IN = {
@@ -53,6 +55,22 @@ def close_verifiers() -> None:
 def detect_verifier(row: Row) -> str | None:
     """The built-in verifier whose fields the row has."""
     return next((name for name in BUILT_IN if built_in_class(name).matches(row)), None)
+
+
+def find_verifier(name: str, declared: Sequence[VerifierSpec]) -> VerifierSpec | None:
+    """The declared or built-in verifier that a row or a request names. So data never names code of its own choice.
+
+    Whoever wrote the name may have other folders than we do, so a file is known by its last part too.
+    """
+    last = os.path.basename(name)
+    matches = itertools.chain(
+        (spec for spec in declared if spec.name == name),
+        (spec for spec in declared if os.path.basename(spec.name) == last),
+        (spec for label in (name, last, last.casefold()) for spec in declared if reward_label(spec) == label),
+        (spec for spec in declared if spec.name == last.casefold()),
+        (VerifierSpec(built_in) for built_in in BUILT_IN if built_in == last.casefold()),
+    )
+    return next(matches, None)
 
 
 def parse_verifiers(value: Any, base_dir: str | os.PathLike[str] | None = None) -> tuple[VerifierSpec, ...]:

@@ -3,33 +3,19 @@
 from __future__ import annotations
 
 import functools
-import hashlib
-import importlib
-import importlib.util
 import inspect
 import json
 import math
 import numbers
-import os
-import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from c3.errors import InputError, ProviderError, nearest
+from c3.errors import InputError, ProviderError
+from c3.user_code import UserCallable, load_callable
 from c3.verifiers.base import FILTER_SCORE, Row, Verdict, Verifier, VerifierSpec, response_parts
 
 ENTRY_POINT_GROUP = "c3.verifiers"
 LABEL_COLUMNS = ("label", "answer", "golden", "target", "ground_truth")
-
-
-def split_file_name(name: str) -> tuple[str, str] | None:
-    """The file and the function of `file.py:function` or `file.py`; None for other names."""
-    if name.endswith(".py"):
-        return name, ""
-    file, _, function = name.rpartition(":")
-    return (file, function) if file.endswith(".py") else None
 
 
 def entry_point_names() -> list[str]:
@@ -38,52 +24,18 @@ def entry_point_names() -> list[str]:
     return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
 
 
-def load_user_object(name: str) -> Any:
+def load_user_object(name: str) -> UserCallable | None:
     """Import what `name` points to, or return None if it is neither an import path nor an entry point."""
-    if file_name := split_file_name(name):
-        module, attribute = _import_file(os.path.abspath(file_name[0])), file_name[1] or "reward_func"
-    elif ":" in name:
-        module_name, _, attribute = name.partition(":")
-        module = _import_module(module_name)
-    else:
+    if name.endswith(".py"):
+        name += ":reward_func"
+    elif ":" not in name:
         from importlib.metadata import entry_points
 
         entry = next(iter(entry_points(group=ENTRY_POINT_GROUP, name=name)), None)
         if entry is None:
             return None
-        module, attribute = _import_module(entry.module), entry.attr or ""
-    target: Any = module
-    for part in attribute.split("."):
-        target = getattr(target, part, None)
-    if not callable(target):
-        defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
-        raise InputError(f"{name}: no function '{attribute}'. {nearest(attribute, defined)}".strip(), field="verifier")
-    return target
-
-
-def _import_module(name: str) -> ModuleType:
-    if os.getcwd() not in sys.path:  # `python -m` looks there, but the `c3` command does not.
-        sys.path.append(os.getcwd())
-    try:
-        return importlib.import_module(name)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"cannot import {name}: {type(error).__name__}: {error}", field="verifier") from error
-
-
-@functools.cache
-def _import_file(path: str) -> ModuleType:
-    if not os.path.isfile(path):
-        raise InputError(f"no such file: {path}", field="verifier")
-    name = f"c3_user_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(Path(path).parent))  # The file may import its neighbours.
-    try:
-        spec.loader.exec_module(module)
-    except (Exception, SystemExit) as error:  # A script that exits would end our command, with its own status.
-        raise InputError(f"cannot import {path}: {type(error).__name__}: {error}", field="verifier") from error
-    return module
+        name = f"{entry.module}:{entry.attr or ''}"
+    return load_callable(name, "verifier")
 
 
 def wrap_function(spec: VerifierSpec, function: Callable[..., Any]) -> Verifier:

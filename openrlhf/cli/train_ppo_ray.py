@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from c3.errors import C3Error, InputError, full_disk_message
 from c3.integration.flags import trainer_flags
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
-from openrlhf.run_folder.metadata import RunMetadataError, redact_text, secret_values
+from openrlhf.run_folder.metadata import redact_text, secret_values
 from openrlhf.settings import flat
 from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.utils.errors import RunError, UsageError
@@ -30,9 +30,9 @@ def main(argv: Sequence[str]) -> int:
         if len(tasks[-1]) != 1:
             raise UsageError("--task takes one task file")
         return _run_task(tasks[-1][0], argv, secrets)
-    except (C3Error, UsageError, RunMetadataError, RunError) as error:
+    except (C3Error, UsageError, RunError) as error:
         print(f"error: {redact_text(str(error), secrets)}", file=sys.stderr)
-        return 2 if isinstance(error, InputError | UsageError | RunMetadataError) else 1
+        return 2 if isinstance(error, InputError | UsageError) else 1
     except OSError as error:
         if (message := full_disk_message(error)) is None:
             raise

@@ -15,6 +15,7 @@ from openrlhf.run_folder import provenance
 from openrlhf.run_folder.documents import flat_values, redacted_copy
 from openrlhf.run_folder.redaction import REDACTED, redact_command, redact_config, redact_text, secret_values
 from openrlhf.run_folder.user_code import user_files
+from openrlhf.utils.errors import UsageError
 
 __all__ = [
     "RunMetadataError",
@@ -45,7 +46,7 @@ _REQUIRED = {
 _ABSENT = object()
 
 
-class RunMetadataError(ValueError):
+class RunMetadataError(UsageError):
     """A folder has no `run.json` that this release can read."""
 
 

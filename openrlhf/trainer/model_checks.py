@@ -22,6 +22,7 @@ from openrlhf.settings import Settings, settled
 from openrlhf.trainer.job import Job
 from openrlhf.utils import remote_code
 from openrlhf.utils.errors import UsageError
+from openrlhf.utils.shared_tokenizer import shared_tokenizer
 from openrlhf.utils.utils import get_tokenizer
 from openrlhf.workers.export import adapts_tied_embedding, generation_config_as_loaded
 from openrlhf.workers.lora import lora_config, syncs_adapter
@@ -35,15 +36,14 @@ _BYTES_A_TRAINED_WEIGHT = 12
 def load_tokenizer(job: Job) -> Any:
     """The one tokenizer of all policies."""
     os.environ[remote_code.VARIABLE] = str(int(job.args.trust_remote_code))
-    tokenizers = []
-    for model in dict.fromkeys(spec.model for spec in job.policies.values()):
+
+    def load(model: str) -> Any:
         try:
-            tokenizers.append(get_tokenizer(model, None, use_fast=not job.args.data.disable_fast_tokenizer))
+            return get_tokenizer(model, None, use_fast=not job.args.data.disable_fast_tokenizer)
         except (OSError, ValueError) as error:
             raise UsageError(f"the model '{model}' cannot be loaded: {error}") from error
-        if len(tokenizers) > 1 and _identity(tokenizers[-1]) != _identity(tokenizers[0]):
-            raise UsageError(f"the roles' models must share one tokenizer, but that of '{model}' differs")
-    return tokenizers[0]
+
+    return shared_tokenizer({name: spec.model for name, spec in job.policies.items()}, load)
 
 
 def check_update_settings(args: Settings) -> None:
@@ -141,7 +141,3 @@ def _outline(name: str, args: Settings) -> PreTrainedModel:
         except ValueError as error:
             raise UsageError(f"ds.lora.target_modules does not suit '{name}': {error}") from error
     return model
-
-
-def _identity(tokenizer: Any) -> tuple[Any, ...]:
-    return tokenizer.get_vocab(), tokenizer.chat_template

@@ -4,8 +4,8 @@ import json
 
 from c3.data.question import Question
 from c3.mas.tree import Node, Tree
-from openrlhf.run_folder.metadata import describe_run, write_run
 from c3.verifiers.base import Verdict, VerifierSpec
+from openrlhf.run_folder.metadata import describe_run, write_run
 
 HEALTHY = {
     "reward_mean": 0.5,

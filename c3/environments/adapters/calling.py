@@ -7,19 +7,14 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 
-from c3.errors import InputError
-from c3.verifiers.user import load_user_object
+from c3.user_code import load_callable
 
 UserFunction = Callable[..., object]
 
 
 @functools.cache
 def load(reference: str, field: str) -> UserFunction:
-    try:
-        function: UserFunction = load_user_object(reference)
-    except InputError as error:
-        raise InputError(error.message, field=field) from error
-    return function
+    return load_callable(reference, field)
 
 
 def call(function: UserFunction, /, *arguments: object, **keywords: object) -> object:
