@@ -25,18 +25,18 @@ def diagnose(
     seed: int = 0,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: RUN/diagnostics.json.")] = None,
 ) -> None:
-    """Measure each role's credit. Independent replays give its fidelity, within-context variance and influence."""
+    """Measure the credit of each role or turn: its fidelity, within-context variance and influence, by replays."""
     from c3.cli.task_questions import load_questions, open_scorer
     from c3.evaluation.display import print_roles
     from c3.evaluation.folder import write_versioned
     from c3.evaluation.models import load_critic
     from c3.evaluation.replay import Replayer
     from c3.evaluation.standalone import LocalModel
+    from c3.integration.episode_services import EpisodeServices, task_team
     from c3.integration.flags import resolve_args
     from c3.integration.marl_specs import load_task
     from c3.integration.method import settle_method
     from c3.mas.sampler import Sampling
-    from c3.mas.team import load_team
     from c3.report.run import read_description
     from c3.reproduce.replay import replay_flags
 
@@ -52,7 +52,7 @@ def diagnose(
         flags = replay_flags(saved, Path(stack.enter_context(tempfile.TemporaryDirectory())))
         task = load_task(flags[flags.index("--task") + 1])
         args = resolve_args(task, flags)
-        team = load_team(task).under(args)
+        team = task_team(task, args)
         algorithm = settle_method(args, team).algorithm
         if algorithm in ("gae", "reinforce", "flash_reinforce"):
             raise InputError(f"{algorithm} compares no samples within a context, so it has no such credit", file=run)
@@ -61,14 +61,17 @@ def diagnose(
         data = load_questions(task, args, train=not (task.environment.eval_suites or args.eval.dataset))
         model = LocalModel(str(run), team, args.data.max_len, None, args.trust_remote_code)
         in_turn = itertools.chain.from_iterable(itertools.zip_longest(*(data.eval or data.train).values()))
-        chosen = list(itertools.islice((q for q in in_turn if q and model.fits(q, sampling)), questions))
+        services = stack.enter_context(contextlib.closing(EpisodeServices(task, args, team)))
+        fitting = (each for each in in_turn if each and model.fits(each, sampling, services.environments))
+        chosen = list(itertools.islice(fitting, questions))
         if not chosen:
             raise InputError("no question leaves room for its response within data.max_len", file=task.path)
         scorer = stack.enter_context(open_scorer(args, chosen))
         critic = load_critic(run / "final", args) if algorithm == "mappo" else None
         if algorithm == "mappo" and critic is None:
             print("note: MAPPO's fidelity needs its critic; train with --critic.save_value_network", file=sys.stderr)
-        replayer = Replayer(team, model.sampler(stack), scorer, sampling, algorithm, candidates, replays, seed, critic)
+        sampler, opened = model.sampler(stack), services.open(repeatable=True)
+        replayer = Replayer(team, sampler, scorer, sampling, algorithm, candidates, replays, seed, critic, opened)
         roles = replayer.diagnose(chosen)
 
     sizes = {"questions": len(chosen), "candidates": candidates, "replays": replays, "seed": seed}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -52,10 +53,10 @@ def evaluate(
     from c3.evaluation.display import print_metrics, progress_bar
     from c3.evaluation.endpoint import SAMPLING_FIELDS, Quirks
     from c3.evaluation.standalone import Evaluation, LocalModel, ServedModel
+    from c3.integration.episode_services import EpisodeServices, task_team
     from c3.integration.flags import resolve_args
     from c3.integration.marl_specs import load_task
     from c3.mas.sampler import Sampling
-    from c3.mas.team import Team, load_team
 
     quirks = Quirks(tuple(sorted({name.replace("-", "_") for name in omit or ()})), thinking_opened)
     for unknown in (name for name in quirks.omit if name not in SAMPLING_FIELDS):
@@ -63,9 +64,8 @@ def evaluate(
     if quirks != Quirks() and not endpoint:
         raise InputError("--omit and --thinking-opened have no effect without --endpoint")
     task = load_task(task_file)
-    team = load_team(task)
     args = resolve_args(task, [f"--eval.dataset={dataset}"] if dataset else [])
-    team = (Team(cleans_math=team.cleans_math) if alone else team).under(args)
+    team = task_team(task, args, alone=alone)
     if endpoint and any(role.chat and role.chat.template for role in team.roles):
         print("note: the endpoint applies its own chat template; start its server with the task's", file=sys.stderr)
     sampling = Sampling(
@@ -92,7 +92,9 @@ def evaluate(
         raise InputError("the task gives its roles their own models; name them with --model, as in 'models/{role}'")
     if not name:
         raise InputError("the task names no model; give --model")
-    with open_scorer(args, [question for questions in suites.values() for question in questions]) as scorer:
+    questions = [question for questions in suites.values() for question in questions]
+    with closing(EpisodeServices(task, args, team)) as services, open_scorer(args, questions) as scorer:
+        services.check(questions)
         subject = (
             ServedModel(name, team, endpoint, os.environ.get(api_key_env), concurrency, quirks)
             if endpoint
@@ -101,11 +103,18 @@ def evaluate(
             )
         )
         evaluation = Evaluation(
-            task.name, suites, team, subject, sampling, n, args.train.seed if seed is None else seed
+            task.name,
+            suites,
+            team,
+            subject,
+            sampling,
+            n,
+            args.train.seed if seed is None else seed,
+            services.identity(),
         )
         output = output or evaluation.default_folder()
         with progress_bar() as progress:
-            metrics = evaluation.run(output, scorer, batch_size, progress)
+            metrics = evaluation.run(output, scorer, services.open(repeatable=not endpoint), batch_size, progress)
     print_metrics(metrics, suites)
     print(f"Answers and metrics are in {output}")
     _report_what_is_left_out(metrics, list(suites), is_served=bool(endpoint))

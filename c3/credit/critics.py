@@ -31,5 +31,10 @@ def prior_logit(targets: Sequence[float]) -> float:
 
 
 def _transcript(tree: Tree, nodes: Sequence[Node]) -> str:
-    answers = "".join(f"--- {node.role}'s Answer ---\n{node.text}\n\n" for node in nodes)
+    answers = "".join(f"--- {node.role}'s Answer ---\n{node.text}\n\n{_reply(node)}" for node in nodes)
     return f"Question: {tree.question.text}\n\n{answers}"
+
+
+def _reply(node: Node) -> str:
+    replies = [*(result.content for result in node.results), *filter(None, [node.observation])]
+    return "".join(f"--- Observation ---\n{reply}\n\n" for reply in replies)

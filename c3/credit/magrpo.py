@@ -28,16 +28,18 @@ def magrpo_credit(
         raise ValueError(f"unknown baseline {baseline!r} or unit {unit!r}")
     if not is_independent(shape):
         raise ValueError("MAGRPO needs independent episodes: the fan-out B,1,...")
-    owed = per_node(shape, penalties)
+    penalty = per_node(shape, penalties)
     played = episodes(shape, rewards)
     scaled = standardise and not tied([reward for _, reward in played])
     credits: Credits = [None] * len(shape)
-    for role_nodes in zip(*(path for path, _ in played), strict=True):
+    for depth in range(max((len(path) for path, _ in played), default=0)):
+        # An episode that has ended stays in the baseline, or a turn's credit would depend on who got that far.
         returns = [
-            reward - (owed[node] if unit == "per_role" else sum(owed[step] for step in path))
-            for node, (path, reward) in zip(role_nodes, played, strict=True)
+            reward - sum(penalty[node] for node in (path[depth : depth + 1] if unit == "per_role" else path))
+            for path, reward in played
         ]
         scale = spread(returns) if scaled else 1.0
-        for node, advantage in zip(role_nodes, minus_baseline(returns, leave_one_out=baseline == "rloo"), strict=True):
-            credits[node] = advantage / scale
+        for (path, _), advantage in zip(played, minus_baseline(returns, leave_one_out=baseline == "rloo"), strict=True):
+            if depth < len(path):
+                credits[path[depth]] = advantage / scale
     return credits

@@ -34,11 +34,11 @@ def mappo_credit(
         if not is_independent(shape):
             raise ValueError("MAPPO needs independent episodes: the fan-out B,1,...")
         value = per_node(shape, tree_values)
-        owed = per_node(shape, None if penalties is None else penalties[tree])
+        penalty = per_node(shape, None if penalties is None else penalties[tree])
         for path, reward in episodes(shape, tree_rewards):
             advantage = next_value = 0.0
             for depth, node in reversed(list(enumerate(path))):
-                step_reward = (reward if node == path[-1] else 0.0) - owed[node]
+                step_reward = (reward if node == path[-1] else 0.0) - penalty[node]
                 advantage = step_reward + gamma * next_value - value[node] + gamma * lambd * advantage
                 next_value = value[node]
                 targets[tree][node] = advantage + value[node]

@@ -7,7 +7,9 @@ marks a verifier's `error`. Values, penalties and credits come one a node, and a
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from statistics import fmean
 
 Shape = Sequence[int | None]
 Rewards = Sequence[float | None]
@@ -31,9 +33,18 @@ def is_independent(shape: Shape) -> bool:
     return len(leaves(shape)) == sum(parent is None for parent in shape)
 
 
-def rivals(shape: Shape) -> Sequence[int | None]:
+def comparison_keys(shape: Shape) -> Sequence[int | None]:
     """A key for each node, equal for those that are compared: siblings, or among independent episodes a role."""
     return [len(path_to(shape, node)) for node in range(len(shape))] if is_independent(shape) else shape
+
+
+def reach(shape: Shape) -> list[float]:
+    """Each node's share of its question: 1 divided by the alternatives at each decision down to it."""
+    siblings = Counter(shape)
+    shares: list[float] = []
+    for parent in shape:
+        shares.append((1.0 if parent is None else shares[parent]) / siblings[parent])
+    return shares
 
 
 def episodes(shape: Shape, rewards: Rewards) -> list[tuple[list[int], float]]:
@@ -57,8 +68,10 @@ def groups(keys: Iterable[tuple[int, Hashable]]) -> list[list[int]]:
     return list(found.values())
 
 
-def mean(numbers: Sequence[float]) -> float:
+def mean(numbers: Sequence[float], weights: Sequence[float] = ()) -> float:
     """Exact when all are equal, which a plain sum of 0.4, 0.4, 0.4 is not."""
+    if len(set(weights)) > 1:
+        return numbers[0] + fmean([number - numbers[0] for number in numbers], weights)
     return numbers[0] + math.fsum(number - numbers[0] for number in numbers) / len(numbers)
 
 

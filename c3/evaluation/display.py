@@ -28,7 +28,7 @@ def print_metrics(metrics: Mapping[str, float], suites: Iterable[str]) -> None:
                 f"{metrics[f'{key}_low']:.3f} to {metrics[f'{key}_high']:.3f}" if f"{key}_low" in metrics else "",
             ]
             for key, value in metrics.items()
-            if key.rpartition("/")[0] + "/" == prefix and not key.endswith(("_low", "_high"))
+            if key.startswith(prefix) and not key.endswith(("_low", "_high"))
         ]
         _print_table([suite, "value", "95% interval"], rows)
 

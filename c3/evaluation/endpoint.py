@@ -17,8 +17,8 @@ from c3.environments.base import ToolCall, ToolResult, ToolSchema
 from c3.errors import InputError, SetupError
 from c3.evaluation import endpoint_messages
 from c3.mas.chat import Chat
-from c3.mas.rollout import derive_seed
 from c3.mas.sampler import Prompt, Refusal, Sample, Turn, messages_after
+from c3.mas.seeds import derive_seed
 from c3.verifiers.base import Message
 from c3.verifiers.thinking import message_text, with_thinking_opened
 from openrlhf.engine.stop_strings import through_first_stop

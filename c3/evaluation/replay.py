@@ -1,19 +1,20 @@
-"""Freezes each role's context, samples alternatives, and replays them to diagnose a team's credit."""
+"""Freezes each decision's context, samples alternatives, and replays them to diagnose a team's credit."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
 from c3.credit.critics import state_text
 from c3.data.question import Question
 from c3.evaluation.diagnostics import Bucket, Candidate, advantages, fidelity, influence, variance
-from c3.mas.rollout import derive_seed, grow_trees
+from c3.mas.fanout import Fanout
+from c3.mas.rollout import NO_SERVICES, Services, grow_trees
 from c3.mas.sampler import Sampler, Sampling
+from c3.mas.seeds import derive_seed
 from c3.mas.team import Team
-from c3.mas.tree import Tree
+from c3.mas.tree import Node, Tree
 from c3.rewards.scorer import Scorer
 
 
@@ -28,15 +29,22 @@ class Replayer:
     replays: int
     seed: int
     critic: Callable[[str], float] | None = None
+    services: Services = NO_SERVICES
 
-    def diagnose(self, questions: Sequence[Question]) -> dict[str, dict[str, Any]]:
-        """The figures of each role. A figure that cannot be measured is None."""
+    def diagnose(self, questions: Sequence[Question]) -> dict[str, dict[str, float | None]]:
+        """The figures of each trained decision that a greedy episode reaches. One that cannot be measured is None."""
         greedy = Sampling(self.sampling.max_new_tokens, temperature=0.0)
-        lines = grow_trees(questions, self.team, (1,) * len(self.team.roles), self.sampler, self.scorer, greedy, 0)
+        lines = self._grow(questions, (1,), greedy, 0, ())
         figures = {}
-        for depth, role in enumerate(self.team.names):
-            buckets, errors = self._buckets(lines, depth)
-            figures[role] = {"contexts": len(buckets), "verifier_errors": errors} | self._figures(buckets)
+        for decision, (name, role) in enumerate(self.team.decisions):
+            reached = [(line, node) for line in lines for node in line.nodes if self._decision(node) == decision]
+            if role.agent is None and (reached or not self.team.is_multi_turn):
+                buckets, errors = self._buckets(reached, decision)
+                figures[name] = {"contexts": len(buckets), "verifier_errors": errors} | self._figures(buckets)
+                if self.team.is_multi_turn:
+                    figures[name]["calls_mean"] = fmean(len(node.calls) for _, node in reached)
+                    failed = [result.status != "ok" for _, node in reached for result in node.results]
+                    figures[name]["call_failure_rate"] = fmean(failed) if failed else None
         return figures
 
     def _figures(self, buckets: Sequence[Bucket]) -> dict[str, float | None]:
@@ -49,63 +57,86 @@ class Replayer:
         # MAPPO's baseline is constant within a context, so only its fidelity depends on the critic.
         figures["variance"] = variance(credits)
         figures["fidelity"] = None if self.algorithm == "mappo" and not self.critic else fidelity(buckets, credits)
-        if buckets[0].candidates[0].replies:
+        if buckets := [bucket for bucket in buckets if all(each.replies for each in bucket.candidates)]:
             replies = [[each.replies for each in bucket.candidates] for bucket in buckets]
             returns = [[each.replayed_returns for each in bucket.candidates] for bucket in buckets]
             figures["influence"], figures["influence_raw"] = influence(replies, self.seed)
             figures["influence_on_reward"], _ = influence(returns, self.seed)
         return figures
 
-    def _buckets(self, lines: Sequence[Tree], depth: int) -> tuple[list[Bucket], int]:
+    def _buckets(self, reached: Sequence[tuple[Tree, Node]], decision: int) -> tuple[list[Bucket], int]:
         """The contexts that gave two or more judged candidates, and how many episodes the verifier failed on."""
-        questions = [line.question for line in lines]
-        contexts = [[node.text for node in line.nodes[:depth]] for line in lines]
-        drawn = self._continue(questions, contexts, self.candidates, "candidates")
-        spare = self._continue(questions, contexts, self.candidates, "value")
+        questions = [line.question for line, _ in reached]
+        contexts = [[earlier.text for earlier in line.nodes[: node.depth]] for line, node in reached]
+        drawn = self._continue(questions, contexts, decision, self.candidates, "candidates")
+        spare = self._continue(questions, contexts, decision, self.candidates, "value")
         returns: dict[tuple[int, str], list[float]] = {}
+        is_followed: dict[tuple[int, str], bool] = {}
         for index, tree in enumerate(drawn):
-            for messages, reward in _episodes(tree):
-                returns.setdefault((index, messages[depth]), []).append(reward)
+            for nodes, reward in _episodes(tree, len(contexts[index])):
+                returns.setdefault((index, nodes[0].text), []).append(reward)
+                is_followed[index, nodes[0].text] = len(nodes) > 1
 
         found: list[list[Candidate]] = [[] for _ in questions]
-        replayed: list[Tree] = []
-        if depth + 1 == len(self.team.roles):
-            # Nothing follows the last message, so a replay could only repeat its verdict.
-            for (index, _), rewards in returns.items():
-                found[index].append(Candidate(rewards, rewards, []))
-        else:
-            given = [[*contexts[index], text] for index, text in returns]
-            replayed = self._continue([questions[index] for index, _ in returns], given, self.replays, "replays")
-            for ((index, _), rewards), tree in zip(returns.items(), replayed, strict=True):
-                if episodes := _episodes(tree.as_shared()):
-                    replies = [reply for messages, _ in episodes for reply in self._reply(messages, depth)]
-                    found[index].append(Candidate(rewards, [reward for _, reward in episodes], replies))
+        for (index, _), rewards in (item for item in returns.items() if not is_followed[item[0]]):
+            # Nothing follows a last message, so a replay could only repeat its verdict.
+            found[index].append(Candidate(rewards, rewards, []))
+        followed = [key for key in returns if is_followed[key]]
+        given = [[*contexts[index], text] for index, text in followed]
+        replayed = self._continue([questions[index] for index, _ in followed], given, decision, self.replays, "replays")
+        for (index, text), tree in zip(followed, replayed, strict=True):
+            if episodes := _episodes(tree.as_shared(), len(contexts[index])):
+                replies = [reply for nodes, _ in episodes for reply in self._reply(nodes)]
+                found[index].append(Candidate(returns[index, text], [reward for _, reward in episodes], replies))
 
         buckets = [
             Bucket(
                 candidates,
                 fmean(reward for _, reward in episodes),
-                self.critic(state_text(line.as_shared(), line.nodes[depth])) if self.critic else None,
+                self.critic(state_text(line.as_shared(), node)) if self.critic else None,
             )
-            for line, candidates, episodes in zip(lines, found, map(_episodes, spare), strict=True)
-            if len(candidates) > 1 and episodes
+            for (line, node), candidates, tree in zip(reached, found, spare, strict=True)
+            if len(candidates) > 1 and (episodes := _episodes(tree, node.depth))
         ]
         return buckets, sum(tree.rewards.count(None) for tree in (*drawn, *spare, *replayed))
 
-    def _continue(self, questions: Sequence[Question], given: Sequence[list[str]], n: int, purpose: str) -> list[Tree]:
-        """`n` independent episodes from each given transcript."""
-        depth = len(given[0]) if given else 0
-        fanout = tuple(n if index == depth else 1 for index in range(len(self.team.roles)))
-        seed = derive_seed(self.seed, depth, purpose)
-        return grow_trees(questions, self.team, fanout, self.sampler, self.scorer, self.sampling, seed, given=given)
+    def _continue(
+        self, questions: Sequence[Question], given: Sequence[list[str]], decision: int, n: int, purpose: str
+    ) -> list[Tree]:
+        """`n` independent episodes from each given transcript. Each replays it, so no environment is forked."""
+        return self._grow(questions, (n,), self.sampling, derive_seed(self.seed, decision, purpose), given)
 
-    def _reply(self, messages: Sequence[str], depth: int) -> list[str]:
-        """The cleaned message of the first role that sees role `depth`, if any does."""
-        name = self.team.names[depth]
-        seen_by = [text for role, text in zip(self.team.roles, messages, strict=True) if name in role.ancestors]
-        return [self.team.clean(text).strip() for text in seen_by[:1]]
+    def _grow(
+        self, questions: Sequence[Question], fanout: Fanout, sampling: Sampling, seed: int, given: Sequence[list[str]]
+    ) -> list[Tree]:
+        return grow_trees(
+            questions,
+            self.team,
+            fanout,
+            self.sampler,
+            self.scorer,
+            sampling,
+            seed,
+            self.services,
+            given=given,
+            environment_seed=self.seed,
+        )
+
+    def _decision(self, node: Node) -> int | None:
+        return self.team.decision(node.round * len(self.team.roles) + self.team.names.index(node.role), node.turn)
+
+    def _reply(self, nodes: Sequence[Node]) -> list[str]:
+        """The cleaned text of the first later message whose writer has seen the first of `nodes`, if there is one."""
+        first, roles = nodes[0], {role.name: role for role in self.team.roles}
+
+        def has_seen(node: Node) -> bool:
+            role = roles[node.role]
+            return node.role == first.role or (role.hears(first.role) if node.round else first.role in role.ancestors)
+
+        return [self.team.clean(node.text).strip() for node in filter(has_seen, nodes[1:])][:1]
 
 
-def _episodes(tree: Tree) -> list[tuple[list[str], float]]:
+def _episodes(tree: Tree, depth: int) -> list[tuple[list[Node], float]]:
+    """The messages from `depth` on, and the reward, of each judged episode that got that far."""
     pairs = zip(tree.leaves, tree.rewards, strict=True)
-    return [([node.text for node in tree.path(leaf)], reward) for leaf, reward in pairs if reward is not None]
+    return [(tree.path(leaf)[depth:], reward) for leaf, reward in pairs if reward is not None and leaf.depth >= depth]

@@ -8,7 +8,7 @@ from statistics import fmean, pstdev
 from typing import get_args
 
 from c3.credit.counterfactual import mean_rewards
-from c3.credit.shape import groups, rivals, tied
+from c3.credit.shape import comparison_keys, groups, tied
 from c3.mas.tree import Node, Tree
 from c3.verifiers.base import Status
 from c3.verifiers.modebench_metrics import modebench_metrics
@@ -25,7 +25,7 @@ def rollout_metrics(trees: Sequence[Tree]) -> dict[str, float]:
             rewards = [reward for reward in tree.rewards if reward is not None]
             seen["groups_without_signal"].append(tied(rewards))
             seen["distinct_response_rate"].append(_distinct(tree.leaves))
-        if len(tree.leaves) < len(tree.nodes):
+        if len({node.role for node in tree.nodes}) > 1:
             _observe_roles(tree, seen)
 
     metrics = {key: fmean(numbers) for key, numbers in seen.items()}
@@ -58,8 +58,8 @@ def _observe_message(node: Node, seen: dict[str, list[float]], prefix: str) -> N
 
 def _observe_roles(tree: Tree, seen: dict[str, list[float]]) -> None:
     shape = tree.parents
-    rewards = mean_rewards(shape, tree.rewards)
-    for group in groups(enumerate(rivals(shape))):
+    rewards, keys = mean_rewards(shape, tree.rewards), comparison_keys(shape)
+    for group in groups((node.id, (keys[node.id], node.role)) for node in tree.nodes):
         nodes = [tree.nodes[member] for member in group]
         prefix = f"role/{nodes[0].role}/"
         seen[f"{prefix}groups_without_signal"].append(tied([r for i in group if (r := rewards[i]) is not None]))

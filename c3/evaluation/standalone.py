@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from c3.data.question import Question
+from c3.environments.base import Environments
 from c3.errors import InputError
 from c3.evaluation import folder
 from c3.evaluation.endpoint import EndpointSampler, Quirks, chat_url, public_url
 from c3.evaluation.models import find_models, load_sampler, load_tokenizer, shortest_context
 from c3.evaluation.suites import evaluate
-from c3.mas.prompts import question_fits
+from c3.mas.prompts import tokens_needed
+from c3.mas.rollout import Services
 from c3.mas.sampler import Sampler, Sampling, TokenSampler
 from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
@@ -32,8 +34,8 @@ class LocalModel:
 
     def __init__(self, name: str, team: Team, max_len: int, dtype: str | None, trust_remote_code: bool) -> None:
         self.name, self._team, self._max_len, self._trusted = name, team, max_len, trust_remote_code
-        self._models = find_models(name, team.names)
-        own_template = [role.name for role in team.roles if role.chat and role.chat.template]
+        self._models = find_models(name, [role.name for role in team.trained])
+        own_template = [role.name for role in team.trained if role.chat and role.chat.template]
         self._tokenizer = load_tokenizer(self._models, trust_remote_code, own_template)
         self._dtype = dtype or default_dtype_name()
         self._room = min(max_len, shortest_context(self._models, trust_remote_code) or max_len)
@@ -48,8 +50,9 @@ class LocalModel:
         }
         return {**models, "max_len": self._max_len, "dtype": self._dtype}
 
-    def fits(self, question: Question, sampling: Sampling) -> bool:
-        return question_fits(question, self._team, TokenSampler(self._tokenizer, {}, self._room), sampling)
+    def fits(self, question: Question, sampling: Sampling, environments: Environments | None) -> bool:
+        sampler = TokenSampler(self._tokenizer, {}, self._room)
+        return tokens_needed(question, self._team, sampler, sampling, environments) <= self._room
 
     def sampler(self, stack: ExitStack) -> Sampler:
         return load_sampler(self._models, self._tokenizer, self._room, self._dtype, self._trusted)
@@ -63,13 +66,13 @@ class ServedModel:
     ) -> None:
         self._quirks = quirks or Quirks()
         self.name, self._url, self._api_key, self._concurrency = name, chat_url(url), api_key, concurrency
-        self._models = {role: name.replace("{role}", role) for role in team.names}
+        self._models = {role.name: name.replace("{role}", role.name) for role in team.trained}
 
     def identity(self) -> dict[str, Any]:
         models = {f"model of {role}": name for role, name in self._models.items()}
         return {"endpoint": public_url(self._url), **models, **folder.recorded(self._quirks)}
 
-    def fits(self, question: Question, sampling: Sampling) -> bool:
+    def fits(self, question: Question, sampling: Sampling, environments: Environments | None) -> bool:
         return True
 
     def sampler(self, stack: ExitStack) -> Sampler:
@@ -88,6 +91,8 @@ class Evaluation:
     sampling: Sampling
     n: int
     seed: int
+    environment: Mapping[str, object]
+    """What decides the replies of tools and environments. Empty without any."""
 
     def settings(self) -> dict[str, Any]:
         """All that decides the answers and their verdicts."""
@@ -100,6 +105,7 @@ class Evaluation:
             **self.model.identity(),
             "team": folder.digest(folder.recorded(self.team))[:16],
             **suites,
+            **({"environment": folder.digest(self.environment)[:16]} if self.environment else {}),
             "max_new_tokens": self.sampling.max_new_tokens,
             "n": self.n,
             **(sampled if self.n > 1 else {}),
@@ -111,10 +117,13 @@ class Evaluation:
         return Path("evals") / f"{label}-{folder.digest(self.settings())[:8]}"
 
     def run(
-        self, output: Path, scorer: Scorer, batch_size: int, progress: Callable[[int, int], None]
+        self, output: Path, scorer: Scorer, services: Services, batch_size: int, progress: Callable[[int, int], None]
     ) -> dict[str, float]:
         """The metrics, which are also saved. Questions that are too long are left out, and counted."""
-        fitting = {name: [q for q in suite if self.model.fits(q, self.sampling)] for name, suite in self.suites.items()}
+        fitting = {
+            name: [question for question in suite if self.model.fits(question, self.sampling, services.environments)]
+            for name, suite in self.suites.items()
+        }
         if not any(fitting.values()):
             raise InputError("no question leaves room for its response; raise --max-len or lower --max-new-tokens")
         with folder.claimed(output, self.settings()), ExitStack() as stack:
@@ -124,6 +133,7 @@ class Evaluation:
                 self.model.sampler(stack),
                 scorer,
                 sampling=self.sampling,
+                services=services,
                 n=self.n,
                 seed=self.seed,
                 answers=output / folder.ANSWERS,

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from c3.data.question import Question
 from c3.evaluation.answers import Answers, append_answers, read_answers, write_answers
+from c3.evaluation.episode_metrics import episode_metrics
 from c3.evaluation.suite_metrics import greedy_metrics, health_metrics, sampled_metrics
 from c3.mas.fanout import independent
-from c3.mas.rollout import grow_trees
+from c3.mas.rollout import NO_SERVICES, Services, grow_trees
 from c3.mas.sampler import Sampler, Sampling
 from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
@@ -23,6 +24,7 @@ def evaluate(
     scorer: Scorer,
     *,
     sampling: Sampling,
+    services: Services = NO_SERVICES,
     n: int = 1,
     seed: int = 0,
     answers: Path | None = None,
@@ -53,7 +55,7 @@ def evaluate(
             if progress is not None:
                 progress(len(done), len(questions) * len(modes))
             batch, fanout = missing[start : start + batch_size], independent(episodes, len(team.roles))
-            trees = grow_trees(batch, team, fanout, sampler, scorer, mode_sampling, seed)
+            trees = grow_trees(batch, team, fanout, sampler, scorer, mode_sampling, seed, services)
             fresh = {(mode, tree.question.id): tree for tree in trees}
             done |= fresh
             if answers is not None:
@@ -64,5 +66,6 @@ def evaluate(
         greedy = [done["greedy", question.id] for question in suite]
         sampled = [done["sampled", question.id] for question in suite if n > 1]
         figures = greedy_metrics(greedy) | sampled_metrics(sampled, n) | health_metrics(greedy, sampled)
+        figures |= episode_metrics(greedy) if team.is_multi_turn else {}
         metrics |= {f"eval/{name}/{key}": value for key, value in figures.items()}
     return metrics

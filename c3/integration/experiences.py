@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import torch
 
 from c3.credit.group import GROUP_ESTIMATORS, group_credit
-from c3.credit.shape import Credits
+from c3.credit.shape import Credits, leaves, path_to
 from c3.integration.team_credit import Outcome
 from c3.mas.tree import Tree
-from openrlhf.trainer.ppo_trainer_plugins import Group
+from openrlhf.trainer.ppo_trainer_plugins import UNTRAINED, Group
 from openrlhf.trainer.ppo_utils.batch_plan import make_row
 
 if TYPE_CHECKING:
@@ -36,14 +36,17 @@ class Origin:
 def tree_group(tree: Tree, policy_of_role: Mapping[str, str]) -> Group:
     """One row a node, in the same order, holding the very tokens that were sampled."""
     rows = []
-    for node in tree.nodes:
-        row = make_row(node.prompt_ids, node.token_ids, node.truncated, node.log_probs)
+    policies = [policy_of_role.get(node.role, UNTRAINED) if node.token_ids else UNTRAINED for node in tree.nodes]
+    for node, policy in zip(tree.nodes, policies, strict=True):
+        # An untrained message keeps an empty row, which holds its episode's reward if it is a leaf.
+        tokens = ([0], []) if policy == UNTRAINED else (node.prompt_ids, node.token_ids)
+        row = make_row(*tokens, node.truncated, node.log_probs)
         row.labels = [Origin(tree.question.id, node.id, node.parent, node.depth, node.role, node.is_leaf, node.context)]
         if node.verdict is not None and node.verdict.reward is not None:
             row.rewards = torch.tensor([node.verdict.reward], dtype=torch.float64)
         rows.append(row)
     scores = [verdict.score for verdict in tree.verdicts]
-    return Group(rows, [policy_of_role[node.role] for node in tree.nodes], scores, tree)
+    return Group(rows, policies, scores, tree)
 
 
 def leaf_rewards(group: Group) -> list[float | None]:
@@ -53,8 +56,10 @@ def leaf_rewards(group: Group) -> list[float | None]:
 def outcome(group: Group, learners: Mapping[str, Learner], clip_range: Sequence[float]) -> Outcome:
     low, high = clip_range
     rewards = [None if reward is None else min(max(reward, low), high) for reward in leaf_rewards(group)]
-    coefficients = [learners[policy].kl_ctl.value for policy in group.policies]
-    penalties = [coefficient * float(row.kl.sum()) for coefficient, row in zip(coefficients, group.rows, strict=True)]
+    penalties = [
+        0.0 if policy == UNTRAINED else learners[policy].kl_ctl.value * float(row.kl.sum())
+        for policy, row in zip(group.policies, group.rows, strict=True)
+    ]
     return Outcome(group.source, rewards, penalties)
 
 
@@ -64,19 +69,31 @@ def copy_credits_to_tokens(groups: Sequence[Group], credits: Sequence[Credits]) 
             row.advantages = None if credit is None else row.action_mask * float(credit)
 
 
-def single_agent_credits(groups: Sequence[Group], estimator: str, learner: Learner) -> list[Credits]:
-    """Subtract the estimator's baseline without the failed verdicts, and let upstream do the per-token part."""
+def single_agent_credits(
+    groups: Sequence[Group], estimator: str, learner: Learner
+) -> tuple[list[Credits], list[Credits]]:
+    """Subtract the estimator's baseline without the failed verdicts, and let upstream do the per-token part.
+
+    Gives the credits by episode and by message. Every turn has its episode's.
+    """
     credits: list[Credits] = [leaf_rewards(group) for group in groups]
     if estimator in GROUP_ESTIMATORS:
         credits = [group_credit(rewards, estimator) for rewards in credits]
     elif estimator == "flash_reinforce":
         mean = fmean([reward for rewards in credits for reward in rewards if reward is not None] or [0.0])
         credits = [[None if reward is None else reward - mean for reward in rewards] for rewards in credits]
+    by_message = [_along_episodes(group.source, own) for group, own in zip(groups, credits, strict=True)]
     scored = [
         (row, credit)
-        for group, own in zip(groups, credits, strict=True)
+        for group, own in zip(groups, by_message, strict=True)
         for row, credit in zip(group.rows, own, strict=True)
         if credit is not None
     ]
     learner.spread_rewards([row for row, _ in scored], [credit for _, credit in scored])
-    return credits
+    return credits, by_message
+
+
+def _along_episodes(tree: Tree, credits: Credits) -> Credits:
+    shape = tree.parents
+    found = {node: credit for leaf, credit in zip(leaves(shape), credits, strict=True) for node in path_to(shape, leaf)}
+    return [found[node] for node in range(len(shape))]

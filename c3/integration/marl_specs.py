@@ -40,6 +40,7 @@ class Task:
     environment: Environment
     settings: dict[str, Any]
     """The trainer's flags by their dotted names."""
+    rounds: int = 1
 
 
 def load_task(path: str | PathLike[str]) -> Task:
@@ -103,6 +104,7 @@ def _task(file: Path, document: Any) -> Task:
         roles_path=roles_path,
         environment=spec.environment,
         settings=_settings(file, sections, plugins),
+        rounds=spec.mas.rounds if spec.mas else 1,
     )
 
 

@@ -11,7 +11,7 @@ from c3.credit.group import GROUP_ESTIMATORS
 from c3.data.documents import read_document
 from c3.data.paths import find_path, resolve_model
 from c3.errors import InputError, nearest
-from c3.mas.fanout import Fanout, independent, resolve_fanout, rows_by_depth
+from c3.mas.fanout import Fanout, independent, resolve_fanout
 from c3.mas.team import Team
 from openrlhf.settings import Settings
 from openrlhf.trainer.job import PolicySpec
@@ -27,16 +27,18 @@ class Method:
     fanout: Fanout
     policies: dict[str, PolicySpec]
     policy_of_role: dict[str, str]
+    """Of the trained roles."""
     text_critic_updates: int
     """The optimizer steps a rollout of a critic that reads whole texts, or 0."""
     settings: dict[str, object]
     """The critic's settings that follow from all this."""
+    lone: tuple[str, ...] = ()
+    """The decisions that C3 would have nothing to compare with."""
 
     def warnings(self) -> list[str]:
         if self.algorithm != "c3" or self.fanout == independent(self.fanout[0], len(self.fanout)):
             return []
-        lone = [role for role, count in zip(self.policy_of_role, self.fanout, strict=True) if count == 1]
-        return [f"role '{role}' has a fan-out of 1, so it has no siblings and C3 gives it no credit" for role in lone]
+        return [f"{name} has a fan-out of 1, so it has no siblings and C3 gives it no credit" for name in self.lone]
 
 
 def settle_method(args: Settings, team: Team) -> Method:
@@ -44,9 +46,10 @@ def settle_method(args: Settings, team: Team) -> Method:
     if budget < 2 and algorithm in (*GROUP_ESTIMATORS, "c3", "magrpo"):
         raise InputError(f"{algorithm} compares samples, so it needs at least 2", field="rollout.n_samples_per_prompt")
     replay = algorithm == "c3" and not args.c3.no_replay
-    fanout = resolve_fanout(args.c3.fanout, roles=len(team.roles), budget=budget, replay=replay)
-    rows = dict(zip(team.names, rows_by_depth(fanout), strict=True))
-    templates = {role.name: role.chat.template if role.chat else None for role in team.roles}
+    decisions = len(team.decisions) if team.is_multi_turn else 0
+    fanout = resolve_fanout(args.c3.fanout, roles=len(team.roles), budget=budget, replay=replay, decisions=decisions)
+    rows = _most_rows(team, fanout)
+    templates = {role.name: role.chat.template if role.chat else None for role in team.trained}
     if args.c3.policy_sharing == "per_role":
         if args.train.async_enable:
             raise InputError("async training needs a shared policy", field="c3.policy_sharing")
@@ -59,10 +62,28 @@ def settle_method(args: Settings, team: Team) -> Method:
         template, *others = set(templates.values())
         model = _model(args.actor.model_name_or_path)
         policies = {SHARED_POLICY: PolicySpec(model, sum(rows.values()), None if others else template)}
-    routes = {role: role if args.c3.policy_sharing == "per_role" else SHARED_POLICY for role in team.names}
+    routes = {role: role if args.c3.policy_sharing == "per_role" else SHARED_POLICY for role in rows}
     updates = _text_critic_updates(args, algorithm, sum(rows.values()))
     critic = _critic_settings(args, algorithm, next(iter(policies.values())).model)
-    return Method(algorithm, fanout, policies, routes, updates, critic)
+    return Method(algorithm, fanout, policies, routes, updates, critic, _lone(team, fanout))
+
+
+def _most_rows(team: Team, fanout: Fanout) -> dict[str, int]:
+    """How many messages each trained role can write in one tree."""
+    rows = {role.name: 0 for role in team.trained}
+    for decision, (_, role) in enumerate(team.decisions):
+        if role.name in rows:
+            rows[role.name] += math.prod(fanout[: decision + 1]) * (team.turn_limit(role) if len(team.roles) > 1 else 1)
+    return rows
+
+
+def _lone(team: Team, fanout: Fanout) -> tuple[str, ...]:
+    """In a multi-turn episode, a decision that is not branched shares the credit of an earlier one that is."""
+    return tuple(
+        name if team.is_multi_turn else f"role '{name}'"
+        for index, (name, role) in enumerate(team.decisions[: len(fanout)])
+        if role.agent is None and math.prod(fanout[0 if team.is_multi_turn else index : index + 1]) == 1
+    )
 
 
 def _algorithm(args: Settings, team: Team) -> str:
@@ -107,10 +128,11 @@ def _models_by_role(args: Settings, team: Team) -> dict[str, str]:
         raise InputError(f"'{text}' is neither a file nor JSON", field=field) from None
     if not isinstance(named, dict) or not all(isinstance(model, str) for model in named.values()):
         raise InputError("expected a mapping from role to model", field=field)
-    for role in named.keys() - set(team.names):
-        raise InputError(f"there is no role '{role}'. {nearest(role, team.names)}", field=field)
+    trained = [role.name for role in team.trained]
+    for role in named.keys() - set(trained):
+        raise InputError(f"there is no trained role '{role}'. {nearest(role, trained)}", field=field)
     fallback = args.c3.model_pattern or args.actor.model_name_or_path
-    models = {role: named.get(role) or _model(fallback).replace("{role}", role) for role in team.names}
+    models = {role: named.get(role) or _model(fallback).replace("{role}", role) for role in trained}
     return {role: resolve_model(model, folder) for role, model in models.items()}
 
 

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from c3.credit.ledger import ledger_entry
+from c3.evaluation.episode_metrics import episode_metrics
 from c3.evaluation.rollout_metrics import rollout_metrics
 from c3.evaluation.suites import evaluate
+from c3.integration.episode_services import EpisodeServices
 from c3.integration.marl_specs import Task
 from c3.integration.method import TEAM_ALGORITHMS, Method
 from c3.integration.scoring import ErrorWatch
@@ -36,7 +38,10 @@ class TaskPlugin(TrainerPlugin):
 
     scorer: Scorer
 
-    def __init__(self, task: Task, args: Settings, team: Team, method: Method, data: TaskData) -> None:
+    def __init__(
+        self, task: Task, args: Settings, team: Team, method: Method, data: TaskData, services: EpisodeServices
+    ) -> None:
+        self._episode_services = services
         self.task, self.args, self.team, self.method, self.data = task, args, team, method, data
         rollout, corrects = args.rollout, args.algo.advantage.is_correction_level != "off"
         self.sampling = Sampling(rollout.max_new_tokens, rollout.temperature, rollout.top_p, rollout.top_k, corrects)
@@ -49,9 +54,18 @@ class TaskPlugin(TrainerPlugin):
         self.trainer = trainer
         engines = {role: trainer.learners[policy].engine for role, policy in self.method.policy_of_role.items()}
         self.sampler = TokenSampler(trainer.tokenizer, engines, self.args.data.max_len)
-        self.team_credit = TeamCredit(trainer, self.method.algorithm)
+        self.services = self._episode_services.open(repeatable=self._is_repeatable())
+        budget = math.prod(self.method.fanout) if self.team.is_multi_turn else None
+        self.team_credit = TeamCredit(trainer, self.method.algorithm, budget)
         self.ledger = StepFile(trainer.run_dir / "budget_ledger.jsonl")
         self.answers_dir = trainer.run_dir / Path(self.args.eval.dump_path or "eval").expanduser()
+
+    def _is_repeatable(self) -> bool:
+        """Waiting for the slowest tool buys nothing where a run would not repeat anyway."""
+        args = self.args
+        if args.rollout.admission == "auto":
+            return bool(args.device == "cpu" and not args.train.async_enable)
+        return bool(args.rollout.admission == "repeatable")
 
     def datasets(self, prompts: list[Any], epoch: int) -> list[Any]:
         return self.data.epoch(epoch, self.args.train.seed)
@@ -59,7 +73,9 @@ class TaskPlugin(TrainerPlugin):
     def rollouts(self, groups: list[Group], prompts: Sequence[Any], seed: int) -> list[Group]:
         from c3.integration.experiences import tree_group
 
-        trees = grow_trees(prompts, self.team, self.method.fanout, self.sampler, self.scorer, self.sampling, seed)
+        trees = grow_trees(
+            prompts, self.team, self.method.fanout, self.sampler, self.scorer, self.sampling, seed, self.services
+        )
         self.errors.add((verdict for tree in trees for verdict in tree.verdicts), math.prod(self.method.fanout))
         return [tree_group(tree, self.method.policy_of_role) for tree in trees]
 
@@ -83,12 +99,12 @@ class TaskPlugin(TrainerPlugin):
             self._report_clipping(batch, map(leaf_rewards, batch.groups))
         else:
             (learner,) = learners.values()
-            credits = single_agent_credits(batch.groups, self.method.algorithm, learner)
-            self._report_clipping(batch, credits)
+            by_episode, credits = single_agent_credits(batch.groups, self.method.algorithm, learner)
+            self._report_clipping(batch, by_episode)
         masking = {role.name for role in self.team.roles if role.mask_truncated}
         for group, own in zip(batch.groups, credits, strict=True):
             for row, node, credit in zip(group.rows, group.source.nodes, own, strict=True):
-                node.credit = credit
+                node.credit = credit if node.role in self.method.policy_of_role else None
                 if node.truncated and node.role in masking:
                     node.credit = row.advantages = None
 
@@ -116,6 +132,7 @@ class TaskPlugin(TrainerPlugin):
             self.sampler,
             self.scorer,
             sampling=replace(self.sampling, temperature=self.args.eval.temperature),
+            services=self.services,
             n=self.args.eval.n_samples_per_prompt,
             seed=self.args.train.seed,
             answers=self.answers_dir / f"step_{step:06d}.jsonl",
@@ -127,7 +144,7 @@ class TaskPlugin(TrainerPlugin):
             return
         # Filtered groups count too: the curve shows how the policy does, not what was kept.
         trees = [group.source for group in (*batch.groups, *batch.discarded)]
-        metrics |= rollout_metrics(trees)
+        metrics |= rollout_metrics(trees) | (episode_metrics(trees) if self.team.is_multi_turn else {})
         self._report_truncation(step, metrics.get("truncated_rate", 0), metrics.get("thinking_cut_rate", 0))
         method = self.method
         if step > self.args.critic.freezing_steps + 1:
@@ -162,4 +179,5 @@ class TaskPlugin(TrainerPlugin):
         self.ledger.keep_through(self.trainer.step)
 
     def close(self) -> None:
+        self._episode_services.close()
         self.scorer.close()

@@ -6,17 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from c3.data.question import Question
+from c3.environments.base import Environments
 from c3.errors import InputError
 from c3.integration.task_datasets import TaskData
-from c3.mas.prompts import role_prompt
-from c3.mas.sampler import TokenSampler
+from c3.mas.prompts import tokens_needed
+from c3.mas.sampler import Sampling, TokenSampler
 from c3.mas.team import Team
 from openrlhf.settings import Settings, updated
 from openrlhf.trainer.job import FittedPrompts
 
 
 def fit_prompts(
-    data: TaskData, team: Team, args: Settings, tokenizer: Any, context: int | None
+    data: TaskData,
+    team: Team,
+    args: Settings,
+    tokenizer: Any,
+    context: int | None,
+    environments: Environments | None = None,
 ) -> tuple[TaskData, FittedPrompts]:
     """A prompt is never cut: it is left out, with a warning, or refused. `data.max_len` is lowered to the context."""
     limit, warnings = f"data.max_len ({args.data.max_len})", _template_warnings(team, tokenizer)
@@ -27,13 +33,13 @@ def fit_prompts(
     sampler, response = TokenSampler(tokenizer, {}, args.data.max_len), args.rollout.max_new_tokens
     sets = [*data.train.items(), *data.eval.items()]
     lengths = {
-        id(question): max(len(role_prompt(role, question, {}, sampler).ids) for role in team.roles)
+        id(question): tokens_needed(question, team, sampler, Sampling(response), environments)
         for _, questions in sets
         for question in questions
     }
 
     def fits(question: Question) -> bool:
-        return bool(lengths[id(question)] + (response or 1) <= args.data.max_len)
+        return bool(lengths[id(question)] <= args.data.max_len)
 
     problem = f"no room for a response within {limit}"
     for name, questions in sets:
@@ -45,16 +51,16 @@ def fit_prompts(
     kept = data.filtered(fits)
     if data.train and not kept.train:
         raise InputError(f"every train prompt leaves {problem}", file=Path(args.task), field="data.max_len")
-    # A teammate's message may fill all the room that a question leaves.
-    is_known = response and kept.train and not data.skipped and len(team.roles) == 1
+    # A teammate's message or a tool's result may fill all the room that a question leaves.
+    is_known = response and kept.train and not data.skipped and team.most_messages == 1 and not environments
     longest = max(lengths[id(q)] for qs in (*kept.train.values(), *kept.eval.values()) for q in qs) if is_known else 0
-    return kept, FittedPrompts(warnings, longest + response if is_known and response else None, args.data.max_len)
+    return kept, FittedPrompts(warnings, longest if is_known else None, args.data.max_len)
 
 
 def _template_warnings(team: Team, tokenizer: Any) -> list[str]:
     """A task's argument may be meant for only some of its roles' templates."""
     is_read: dict[str, bool] = {}
-    for chat in (role.chat for role in team.roles if role.chat):
+    for chat in (role.chat for role in team.trained if role.chat):
         for name in chat.kwargs:
             is_read[name] = is_read.get(name) or name in str(chat.template or tokenizer.chat_template or "")
     unread = [name for name, read in is_read.items() if not read]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from c3.errors import InputError
+from c3.integration.episode_services import EpisodeServices, task_team
 from c3.integration.flags import resolve_args
 from c3.integration.idle_settings import mode_warnings, placement_warnings
 from c3.integration.marl_specs import Task, load_task
@@ -17,7 +18,6 @@ from c3.integration.prompt_lengths import fit_prompts
 from c3.integration.recorded_settings import BEFORE_THE_SETTING, default_settings, defaults_of_run, kept_defaults
 from c3.integration.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
 from c3.integration.task_datasets import load_task_data
-from c3.mas.team import load_team
 from openrlhf.run_folder.files import locate_run
 from openrlhf.run_folder.metadata import describe_run
 from openrlhf.settings import Settings, flat, updated
@@ -40,7 +40,7 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
     if saved := started_run(run_dir):
         args = resolve_args(task, argv, defaults_of_run(saved, args.plugin))
     config, defaults = flat(args), default_settings(args.plugin)
-    team = load_team(task).under(args)
+    team = task_team(task, args)
     try:
         method = settle_method(args, team)
     except InputError as error:
@@ -56,7 +56,10 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
     data.warnings.extend(
         method.warnings() + mode_warnings(todays, defaults, args, method) + kept_defaults(todays, config)
     )
-    plugin = TaskPlugin(task, args, team, method, data)
+    questions = [question for rows in (*data.train.values(), *data.eval.values()) for question in rows]
+    services = EpisodeServices(task, args, team, on_ray=not args.dry_run)
+    services.check(questions)
+    plugin = TaskPlugin(task, args, team, method, data, services)
     models = {name: spec.model for name, spec in method.policies.items()}
     if args.critic.model_name_or_path:
         models["value.critic"] = args.critic.model_name_or_path
@@ -71,18 +74,20 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
             models=models,
             data_files=data.files,
             hardware=hardware,
-            other_files=[role.chat.file for role in team.roles if role.chat and role.chat.file],
+            other_files=[*(role.chat.file for role in team.roles if role.chat and role.chat.file), *services.files],
             verifiers=[spec.name for spec in data.verifiers],
         )
 
     def fit(args: Settings, tokenizer: PreTrainedTokenizerBase, context: int | None) -> FittedPrompts:
-        plugin.data, fitted = fit_prompts(plugin.data, team, args, tokenizer, context)
+        plugin.data, fitted = fit_prompts(plugin.data, team, args, tokenizer, context, services.environments)
         return fitted
 
     def prepare(args: Settings) -> list[str]:
         plugin.args = args
-        questions = (question for rows in (*data.train.values(), *data.eval.values()) for question in rows)
+        if services.environments and questions and max(method.fanout[1:], default=1) > 1:
+            services.check_fork(questions[0])
         if args.dry_run:
+            services.close()
             rehearse_scoring(args, questions, data.verifiers)
         else:
             plugin.scorer = remote_scorer(args, questions) or cluster_scorer(args, data.verifiers)
@@ -108,7 +113,11 @@ def plan_lines(job: Job) -> list[str]:
         "Train sets": ", ".join(f"{name} ({len(rows)} rows)" for name, rows in data.train.items()) or "not read",
         "Eval suites": ", ".join(f"{name} ({len(rows)} rows)" for name, rows in data.eval.items()) or "none read",
         "Verifiers": ", ".join(dict.fromkeys(spec.name for spec in data.verifiers)) or "not known",
-        "Roles": ", ".join(f"{role} x{count}" for role, count in zip(plugin.team.names, method.fanout, strict=True)),
+        "Roles": ", ".join(
+            f"{name} x{count}" + (f" ({role.agent.kind})" if role.agent else "")
+            for (name, role), count in zip(plugin.team.decisions, method.fanout, strict=False)
+        ),
+        **({"Episodes": f"up to {plugin.team.most_messages} messages"} if plugin.team.is_multi_turn else {}),
         "Algorithm": f"{method.algorithm}, learning rate {args.actor.adam.lr:g}, KL {args.algo.kl.init_coef:g}",
         "Steps": f"{steps}, each of {args.rollout.batch_size} prompts x {args.rollout.n_samples_per_prompt} samples",
         "Run folder": job.run_dir,

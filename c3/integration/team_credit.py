@@ -31,9 +31,10 @@ class Outcome:
 
 
 class TeamCredit:
-    def __init__(self, trainer: PluginTrainer, algorithm: str) -> None:
+    def __init__(self, trainer: PluginTrainer, algorithm: str, budget: int | None = None) -> None:
+        """`budget` is given for multi-turn episodes, as `c3_credit` takes it."""
         self.args, self.critic = trainer.args, trainer.text_critic
-        self.algorithm = algorithm
+        self.algorithm, self.budget = algorithm, budget
         self.standardise = not self.args.algo.advantage.no_std_norm
         self.q_offset = 0.0
         """The prior logit that the Q critic was last trained with, which scoring must add too."""
@@ -70,6 +71,7 @@ class TeamCredit:
                 values=_values(outcome.tree) if self.critic else None,
                 penalties=outcome.penalties,
                 standardise=self.standardise,
+                budget=self.budget,
             )
             for outcome in outcomes
         ]

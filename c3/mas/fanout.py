@@ -1,10 +1,8 @@
-"""Fan-outs: how many alternatives each role samples from one context."""
+"""Fan-outs: how many alternatives are sampled at each decision."""
 
 from __future__ import annotations
 
-import itertools
 import math
-import operator
 import re
 from collections.abc import Sequence
 
@@ -27,10 +25,13 @@ def independent(episodes: int, roles: int) -> Fanout:
     return (episodes,) + (1,) * (roles - 1)
 
 
-def resolve_fanout(value: str | int | Sequence[int | str] | None, *, roles: int, budget: int, replay: bool) -> Fanout:
+def resolve_fanout(
+    value: str | int | Sequence[int | str] | None, *, roles: int, budget: int, replay: bool, decisions: int = 0
+) -> Fanout:
     """The fan-out for `budget` episodes a question. `replay` is true for C3 without its no-replay ablation.
 
-    Without replay `value` is unused, so that one task file serves every algorithm.
+    Without replay `value` is unused, so that one task file serves every algorithm. Multi-turn episodes have up to
+    `decisions` points to branch at, of which a fan-out may name only the first.
     """
     if not replay or (value is None and roles == 1):
         return independent(budget, roles)
@@ -40,25 +41,11 @@ def resolve_fanout(value: str | int | Sequence[int | str] | None, *, roles: int,
         message = f"C3 needs a fan-out: {roles} positive integers whose product is n_samples_per_prompt ({budget})"
         raise InputError(message, field="c3_fanout")
     fanout = parse_fanout(value)
-    if len(fanout) != roles:
+    if len(fanout) > decisions > 0:
+        raise InputError(f"it has {len(fanout)} numbers, but an episode has {decisions} decisions", field="c3_fanout")
+    if len(fanout) != roles and not decisions:
         raise InputError(f"it needs one number for each of {roles} roles, but has {len(fanout)}", field="c3_fanout")
     if math.prod(fanout) != budget:
         message = f"its product is {math.prod(fanout)}, but n_samples_per_prompt is {budget}; they must be equal"
         raise InputError(message, field="c3_fanout")
     return fanout
-
-
-def rows_by_depth(fanout: Fanout) -> list[int]:
-    """How many messages each role writes in one tree. Their sum is the training rows a question."""
-    return list(itertools.accumulate(fanout, operator.mul))
-
-
-def tree_shape(fanout: Fanout) -> list[int | None]:
-    """The parent of each node, depth by depth."""
-    parents: list[int | None] = []
-    level: Sequence[int | None] = [None]
-    for count in fanout:
-        start = len(parents)
-        parents += [parent for parent in level for _ in range(count)]
-        level = range(start, len(parents))
-    return parents

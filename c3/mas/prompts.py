@@ -1,22 +1,34 @@
-"""The prompt of one turn, and the rule that makes it fit."""
+"""The prompt with which a role first speaks, and the rule that makes it fit."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from c3.data.question import Question
+from c3.environments.base import Environments, Start, ToolSchema
+from c3.mas.roles import Role
 from c3.mas.sampler import Prompt, Sampler, Sampling
-from c3.mas.team import Role, Team
+from c3.mas.team import Team
 from c3.verifiers.base import Message
 
 
 @dataclass(frozen=True)
-class Posed:
+class Opening:
     prompt: Prompt
     context: str
     """The teammates' outputs, as the prompt holds them."""
     context_cut: bool
+
+
+def started(question: Question, start: Start | None) -> Question:
+    """With what an environment showed at the start."""
+    if start is None or not start.observation:
+        return question
+    *earlier, last = question.messages
+    text = start.observation if start.joins == "replace" else last["content"] + start.observation
+    return replace(question, messages=[*earlier, {**last, "content": text}])
 
 
 def role_messages(role: Role, question: Question, outputs: Mapping[str, str]) -> list[Message]:
@@ -27,49 +39,73 @@ def role_messages(role: Role, question: Question, outputs: Mapping[str, str]) ->
     values = {f"{name}_output": outputs.get(name, "") for name in role.ancestors}
     values |= {name: outputs.get(name, "") for name in role.ancestors}
     values |= {"question": question.text, "context": context}
-    user = f"Problem:\n{question.text}" + (f"\n\nContext:\n{context}" if context else "")
+    values |= {column: _as_text(question.row[column]) for column in role.private}
+    sections = {"Problem": question.text} | {name: values[name] for name in role.private if name not in role.prompt}
+    user = "\n\n".join(f"{title}:\n{text}" for title, text in sections.items())
+    user += f"\n\nContext:\n{context}" if context else ""
     return [{"role": "system", "content": role.prompt.fill(values)}, {"role": "user", "content": user}]
 
 
-def role_prompt(role: Role, question: Question, outputs: Mapping[str, str], sampler: Sampler) -> Prompt:
-    messages = role_messages(role, question, outputs)
-    return sampler.prompt(messages, role.chat) if role.chat else sampler.prompt(messages)
+def role_prompt(
+    role: Role, question: Question, outputs: Mapping[str, str], sampler: Sampler, tools: Sequence[ToolSchema] = ()
+) -> Prompt:
+    return sampler.prompt(role_messages(role, question, outputs), role.chat, tools)
 
 
-def question_fits(question: Question, team: Team, sampler: Sampler, sampling: Sampling) -> bool:
-    """Whether every role's prompt, before teammates add to it, leaves room for a full response."""
-    needed = sampling.max_new_tokens or 1
-    return all(role_prompt(role, question, {}, sampler).room >= needed for role in team.roles)
+def tokens_needed(
+    question: Question, team: Team, sampler: Sampler, sampling: Sampling, environments: Environments | None = None
+) -> int:
+    """For the longest first prompt of a trained role, before anything adds to it, and a full response."""
+    return max(
+        len(
+            role_prompt(
+                role, question, {}, sampler, environments.tools(question, role.name) if environments else ()
+            ).ids
+        )
+        + (role.max_new_tokens or sampling.max_new_tokens or 1)
+        for role in team.trained
+    )
 
 
-def pose(role: Role, question: Question, outputs: Mapping[str, str], sampler: Sampler, sampling: Sampling) -> Posed:
+def opening_prompt(
+    role: Role,
+    question: Question,
+    outputs: Mapping[str, str],
+    sampler: Sampler,
+    sampling: Sampling,
+    tools: Sequence[ToolSchema] = (),
+) -> Opening:
     """The role's prompt. The question is never cut; teammates' outputs are, if they crowd out the response.
 
-    The response is owed `max_new_tokens`, or without that limit half of the room that the question leaves.
+    The response gets `max_new_tokens`, or without that limit half of the room that the question leaves.
     Each output then keeps its last k characters, for the largest k that fits.
     """
 
-    def keeping(characters: int) -> Posed:
+    def keeping(characters: int) -> Opening:
         kept = {name: text[max(len(text) - characters, 0) :] for name, text in outputs.items()}
-        return Posed(role_prompt(role, question, kept, sampler), _context(role, kept), characters < longest)
+        return Opening(role_prompt(role, question, kept, sampler, tools), _context(role, kept), characters < longest)
 
     longest = max((len(outputs[name]) for name in role.ancestors), default=0)
     whole = keeping(longest)
     if not longest or (sampling.max_new_tokens and whole.prompt.room >= sampling.max_new_tokens):
         return whole
     best = keeping(0)
-    owed = sampling.max_new_tokens or max((best.prompt.room + 1) // 2, 1)
-    if whole.prompt.room >= owed:
+    reserved = sampling.max_new_tokens or max((best.prompt.room + 1) // 2, 1)
+    if whole.prompt.room >= reserved:
         return whole
     fits, too_long = 0, longest
     while too_long - fits > 1:
         middle = (fits + too_long) // 2
         candidate = keeping(middle)
-        if candidate.prompt.room >= owed:
+        if candidate.prompt.room >= reserved:
             fits, best = middle, candidate
         else:
             too_long = middle
     return best
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _context(role: Role, outputs: Mapping[str, str]) -> str:

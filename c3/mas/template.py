@@ -24,6 +24,9 @@ class Placeholder:
 class Template:
     parts: tuple[str | Placeholder, ...]
 
+    def __contains__(self, name: str) -> bool:
+        return Placeholder(name) in self.parts
+
     def fill(self, values: Mapping[str, str]) -> str:
         return "".join(part if isinstance(part, str) else values[part.name] for part in self.parts).strip()
 
@@ -60,8 +63,8 @@ def _is_placeholder(name: str, names: Collection[str], before: str) -> bool:
     if not _LOOKS_LIKE_A_NAME.fullmatch(name) or _ENDS_IN_LATEX_COMMAND.search(before):
         return False
     raise InputError(
-        f"unknown placeholder {{{name}}}. {nearest(name, names)} A role can name only the question, the context and "
-        f"its ancestors in depends_on. For literal braces, write {{{{{name}}}}}.",
+        f"unknown placeholder {{{name}}}. {nearest(name, names)} A role can name only the question, the context, "
+        f"its ancestors in depends_on and its private columns. For literal braces, write {{{{{name}}}}}.",
         field="prompt",
     )
 

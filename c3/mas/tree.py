@@ -20,6 +20,7 @@ End = Literal[
     "max_turns",
     "max_episode_tokens",
     "max_len",
+    "blocked",
     "error",
 ]
 REFUSED = "refused"

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from openrlhf.trainer.ppo_utils.experience import Experience
 
 SHARED_POLICY = "policy"
+UNTRAINED = ""
+"""In place of a policy, for a row that trains none: a frozen or served role's. It holds no tokens."""
 
 
 @dataclass

@@ -11,10 +11,10 @@ from c3.credit.group import GROUP_ESTIMATORS, group_credit
 from c3.credit.ledger import ledger_entry
 from c3.credit.magrpo import magrpo_credit
 from c3.credit.mappo import mappo_credit
-from c3.mas.fanout import tree_shape
 from c3.mas.rollout import grow_trees
 from c3.mas.sampler import Sampling
 from support.scripted_team import FunctionScorer, ScriptedSampler, make_question, make_team
+from support.tree_shapes import tree_shape
 
 TREE = tree_shape((2, 4))
 REWARDS = [1, 1, 0, 1, 0, 0, 1, 0]

@@ -12,7 +12,7 @@ from c3.credit.counterfactual import c3_credit
 from c3.credit.group import GROUP_ESTIMATORS, group_credit
 from c3.credit.magrpo import magrpo_credit
 from c3.credit.shape import leaves, path_to
-from c3.mas.fanout import tree_shape
+from support.tree_shapes import tree_shape
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 reward = st.integers(-20, 20).map(lambda tenths: tenths / 10)

@@ -14,7 +14,7 @@ import pytest
 
 from c3.credit.counterfactual import c3_credit
 from c3.credit.magrpo import magrpo_credit
-from c3.mas.fanout import tree_shape
+from support.tree_shapes import tree_shape
 
 LOGITS = np.array([0.3, -0.5, 0.8])  # for plan 1; for action 1 after plan 0; for action 1 after plan 1
 GAMES = {

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from c3.errors import InputError
-from c3.mas.prompts import pose, question_fits
+from c3.mas.prompts import opening_prompt, tokens_needed
 from c3.mas.rollout import grow_trees
 from c3.mas.sampler import Sampling
 from c3.mas.team import Team
@@ -90,7 +90,7 @@ def test_draws_depend_on_seed_and_question_alone(duo):
 
 def test_given_messages_are_replayed_not_sampled(duo):
     sampler = ScriptedSampler(numbers)
-    trees = grow(duo, (1, 2), [make_question()] * 2, sampler=sampler, given=[["one"], ["two"]])
+    trees = grow(duo, (2,), [make_question()] * 2, sampler=sampler, given=[["one"], ["two"]])
     assert [leaf.context for tree in trees for leaf in tree.leaves] == ["one", "one", "two", "two"]
     assert {turn.role for turn in sampler.turns} == {"actor"}
 
@@ -136,7 +136,7 @@ def test_math_is_cleaned_for_readers_but_trained_as_sampled(tmp_path):
 def test_context_is_cut_no_more_than_the_response_needs(duo, length, max_len, max_new_tokens):
     sampler, actor, question = ScriptedSampler(numbers, max_len), duo.roles[1], make_question()
     plan = "".join(chr(0x4E00 + index) for index in range(length))
-    posed = pose(actor, question, {"reasoner": plan}, sampler, Sampling(max_new_tokens))
+    posed = opening_prompt(actor, question, {"reasoner": plan}, sampler, Sampling(max_new_tokens))
     owed = max_new_tokens or (max_len - len("Act.\nProblem:\nQ1") + 1) // 2
     assert posed.prompt.room >= owed
     assert plan.endswith(posed.context)
@@ -147,8 +147,7 @@ def test_context_is_cut_no_more_than_the_response_needs(duo, length, max_len, ma
 
 def test_a_question_is_never_cut(duo):
     sampler, question = ScriptedSampler(numbers, max_len=50), make_question(text="x" * 30)
-    assert question_fits(question, duo, sampler, Sampling(5))
-    assert not question_fits(question, duo, sampler, Sampling(6))
+    assert tokens_needed(question, duo, sampler, Sampling(5)) == 50
     with pytest.raises(InputError, match="set:1 leaves role 'reasoner' no room"):
         grow(duo, (1, 1), [make_question(text="x" * 60)], sampler=sampler)
 
@@ -158,7 +157,7 @@ def test_faults_surface_and_never_hang(duo):
         def submit(self, turns):
             pass
 
-    with pytest.raises(RuntimeError, match="idle with 10 messages"):
+    with pytest.raises(RuntimeError, match="idle with 2 messages"):
         grow(duo, (2, 4), sampler=Forgetful(numbers))
     with pytest.raises(ZeroDivisionError):
         grow(duo, (2, 4), scorer=FunctionScorer(lambda request: 1 / 0))

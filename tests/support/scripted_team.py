@@ -4,6 +4,7 @@ import json
 import random
 
 from c3.data.question import Question
+from c3.environments.base import ToolCall
 from c3.mas.sampler import Prompt, Sample
 from c3.mas.team import Team, load_roles
 from c3.verifiers.base import Verdict, VerifierSpec
@@ -38,9 +39,18 @@ class ScriptedSampler:
         self.write, self.max_len = write, max_len
         self.queue, self.log = [], []
 
-    def prompt(self, messages):
+    def prompt(self, messages, chat=None, tools=()):
         text = "\n".join(message["content"] for message in messages)
         return Prompt(messages, text, list(text.encode()), self.max_len - len(text))
+
+    def calls(self, prompt, sample):
+        """A word that starts with `!` calls the tool of that name."""
+        return tuple(ToolCall(word[1:]) for word in sample.text.split() if word.startswith("!"))
+
+    def extend(self, prompt, sample, results=(), user=None):
+        replies = [{"role": "tool", "content": result.content} for result in results]
+        replies += [] if user is None else [{"role": "user", "content": user}]
+        return self.prompt([*prompt.messages, {"role": "assistant", "content": sample.text}, *replies])
 
     def submit(self, turns):
         for turn in turns:

@@ -72,7 +72,10 @@ def read_lines(path):
 
 
 def without_timings(metrics):
-    return [{key: value for key, value in row.items() if not key.startswith(("time", "timing/"))} for row in metrics]
+    def is_timing(key):
+        return key.startswith(("time", "timing/")) or key.endswith("seconds_mean")
+
+    return [{key: value for key, value in row.items() if not is_timing(key)} for row in metrics]
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from c3.integration.flags import resolve_args
 from c3.integration.marl_specs import load_task
 from c3.integration.method import settle_method
 from c3.integration.plugin import TaskPlugin
-from c3.mas.fanout import tree_shape
 from c3.mas.team import load_team
 from c3.mas.tree import Node, Tree
 from c3.verifiers.base import Verdict
@@ -26,6 +25,7 @@ from openrlhf.workers.host import Hosted
 from support.scripted_team import make_question
 from support.tiny_model import make_tokenizer
 from support.training import weights, write_task
+from support.tree_shapes import tree_shape
 
 # With a huge epsilon, Adam's first step is the gradient itself.
 LINEAR_ADAM = {

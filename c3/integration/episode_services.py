@@ -1,0 +1,145 @@
+"""Opens what a task's episodes use beside the policy: tools, an environment, and frozen or served roles."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from c3.data.episode_keys import EpisodeKeys
+from c3.data.question import Question
+from c3.environments.base import Environments
+from c3.environments.loading import environment_files, open_environments
+from c3.errors import InputError, ProviderError, SetupError, nearest
+from c3.integration.marl_specs import Task
+from c3.mas.roles import Agent, Role
+from c3.mas.rollout import Services
+from c3.mas.sampler import Sampler
+from c3.mas.team import Team, load_team
+from openrlhf.settings import Settings
+
+_SERVED_CONCURRENCY = 64
+
+
+def task_team(task: Task, args: Settings, *, alone: bool = False) -> Team:
+    """The team under the run's settings."""
+    team = load_team(task, alone=alone, has_agent_file=bool(args.train.agent_func_path)).under(args)
+    if not team.trained:
+        raise InputError("every role is frozen or served, so none is left to train", file=task.roles_path)
+    if args.train.agent_func_path and len(team.roles) > 1:
+        message = "an agent file writes one agent's whole prompt, so it cannot serve a team"
+        raise InputError(message, file=task.path, field="train.agent_func_path")
+    return team
+
+
+class EpisodeServices:
+    """Nothing starts until it is first needed."""
+
+    def __init__(self, task: Task, args: Settings, team: Team, *, on_ray: bool = False) -> None:
+        self._task, self._args, self._team, self._on_ray = task, args, team, on_ray
+        self._tools = {role.name: role.tools or () for role in team.roles}
+        self._stack = ExitStack()
+
+    @property
+    def files(self) -> list[Path]:
+        return environment_files(self._task, self._tools, self._args.train.agent_func_path)
+
+    def identity(self) -> dict[str, object]:
+        """What a saved evaluation depends on."""
+        if self.environments is None:
+            return {}
+        keys = self._task.environment.model_dump(mode="json", include=set(EpisodeKeys.model_fields))
+        return keys | {"files": sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in self.files)}
+
+    @cached_property
+    def environments(self) -> Environments | None:
+        agent_file = self._args.train.agent_func_path
+        opened = open_environments(self._task, self._tools, agent_file=agent_file, on_ray=self._on_ray)
+        if opened is not None:
+            self._stack.callback(opened.close)
+            if opened.takes_every_message and any(r.retries for r in self._team.roles if r.name in self._team.judged):
+                message = "retry has no effect, as the environment replies to every message"
+                raise InputError(message, file=self._task.path, field="environment.tools")
+        return opened
+
+    def check(self, questions: Iterable[Question]) -> None:
+        """What needs no process or model."""
+        for role in self._team.roles:
+            if role.agent and role.agent.endpoint:
+                self._served(role, role.agent)
+        needs_rows = [role for role in self._team.roles if role.private or role.retries]
+        for question in questions if needs_rows else ():
+            for role in needs_rows:
+                self._check_row(role, question)
+
+    def check_fork(self, question: Question) -> None:
+        """Refuse at the start an environment that can be neither copied nor replayed."""
+
+        async def fork(environments: Environments) -> None:
+            first = environments.open(question, 0)
+            try:
+                await first.reset(question.text)
+                await (await first.fork()).close()
+            finally:
+                await first.close()
+
+        try:
+            if self.environments is not None:
+                asyncio.run(fork(self.environments))
+        except ProviderError as error:
+            raise SetupError(f"the environment failed on question {question.id}: {error}") from error
+
+    def open(self, *, repeatable: bool) -> Services:
+        """Loads the frozen roles' models. Roles with the same model share it."""
+        samplers: dict[str, Sampler] = {}
+        frozen: dict[str, list[str]] = {}
+        for role in self._team.roles:
+            if role.agent and role.agent.endpoint:
+                samplers[role.name] = self._served(role, role.agent)
+            elif role.agent:
+                frozen.setdefault(role.agent.model or self._args.actor.model_name_or_path, []).append(role.name)
+        for model, roles in frozen.items():
+            samplers |= dict.fromkeys(roles, self._frozen(model, roles))
+        return Services(self.environments, samplers, repeatable)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _frozen(self, model: str, roles: list[str]) -> Sampler:
+        from c3.evaluation.standalone import LocalModel
+
+        args, own = self._args, tuple(replace(role, agent=None) for role in self._team.roles if role.name in roles)
+        local = LocalModel(model, Team(own), args.data.max_len, args.ds.param_dtype, args.trust_remote_code)
+        return local.sampler(self._stack)
+
+    def _served(self, role: Role, agent: Agent) -> Sampler:
+        from c3.evaluation.endpoint import EndpointSampler, chat_url
+
+        assert agent.endpoint and agent.model
+        if agent.api_key_env and agent.api_key_env not in os.environ:
+            message = f"role '{role.name}' takes its key from {agent.api_key_env}, which is not set"
+            raise InputError(message, file=self._task.roles_path, field="api_key_env")
+        try:
+            url = chat_url(agent.endpoint)
+        except InputError as error:
+            message = error.message.replace("--endpoint", f"the endpoint of role '{role.name}'")
+            raise InputError(message, file=self._task.roles_path, field="endpoint") from None
+        key = os.environ[agent.api_key_env] if agent.api_key_env else None
+        sampler = EndpointSampler(
+            url, {role.name: agent.model}, api_key=key, concurrency=_SERVED_CONCURRENCY, tolerant=True
+        )
+        return self._stack.enter_context(closing(sampler))
+
+    def _check_row(self, role: Role, question: Question) -> None:
+        if role.retries and not question.verifiers:
+            message = f"retry shows a verifier's feedback, but question {question.id} has no verifier"
+            raise InputError(message, file=self._task.path, field="environment.tools")
+        for column in (column for column in role.private if question.row.get(column) is None):
+            hint = "" if column in question.row else nearest(column, question.row)
+            message = f"role '{role.name}' is shown '{column}', but question {question.id} has none. {hint}"
+            raise InputError(message.strip(), file=self._task.roles_path, field="private")

@@ -1,0 +1,178 @@
+"""An episode as a coroutine: sample a decision's alternatives, step an environment for each, and go on."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from c3.data.question import Question
+from c3.environments.base import Action, Ending, Environment, Environments, Start, Step
+from c3.errors import ProviderError
+from c3.mas.dispatch import Dispatcher
+from c3.mas.fanout import Fanout
+from c3.mas.judging import Judge, Played
+from c3.mas.sampler import Sample, Sampler, Sampling, Turn
+from c3.mas.schedule import Schedule, State
+from c3.mas.seeds import derive_seed
+from c3.mas.team import Team
+from c3.mas.tree import REFUSED, End, Node
+from c3.verifiers.base import Verdict
+from c3.verifiers.feedback import feedback
+
+_LIMITS: dict[str, End] = {"too_long": "max_len", "blocked": "blocked"}
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """What the episodes of one batch share."""
+
+    team: Team
+    fanout: Fanout
+    samplers: Mapping[str, Sampler]
+    sampling: Sampling
+    environments: Environments | None
+    dispatcher: Dispatcher
+    judge: Judge
+    turn_ids: itertools.count[int] = field(default_factory=itertools.count)
+
+
+class GrowingTree:
+    """The episodes of one question. A node's path holds its place among its siblings, and its ancestors' places."""
+
+    def __init__(self, rollout: Rollout, index: int, question: Question, seed: int, given: Sequence[str]) -> None:
+        self.rollout, self.index, self.question, self.seed, self.given = rollout, index, question, seed, given
+        self.schedule = Schedule(rollout.team, question, rollout.samplers, rollout.sampling, rollout.environments)
+        self.nodes: dict[tuple[int, ...], Node] = {}
+        self.played: list[Played] = []
+        self.open_environments: list[Environment] = []
+
+    async def start(self, environment_seed: int) -> None:
+        """First decisions need no fork: each gets an environment of its own, and equal starts share one prompt."""
+        count, environments = self._alternatives(0), self.rollout.environments
+        if environments is None:
+            self._decide(self.schedule.first(), dict.fromkeys(range(count)))
+            return
+        opened = [environments.open(self.question, environment_seed) for _ in range(count)]
+        self.open_environments += opened
+        prompt = self.schedule.first().prompt.text
+        starts = await asyncio.gather(*(_reset(each, prompt) for each in opened))
+        for start in dict.fromkeys(starts):
+            own: dict[int, Environment | None] = {
+                place: opened[place] for place in range(count) if starts[place] == start
+            }
+            if isinstance(start, ProviderError):
+                self._lose(self.schedule.first(), list(own), start)
+            else:
+                self._decide(self.schedule.first(start), own)
+
+    def _alternatives(self, decision: int | None) -> int:
+        fanout = self.rollout.fanout
+        return 1 if decision is None or decision >= len(fanout) else fanout[decision]
+
+    def _decide(self, state: State, environments: Mapping[int, Environment | None]) -> None:
+        """Sample one alternative for each environment, which is given by its place among the siblings."""
+        rollout, first, is_long = self.rollout, min(environments), self.rollout.team.is_multi_turn
+        turn = Turn(
+            next(rollout.turn_ids),
+            state.role.name,
+            state.prompt,
+            len(environments),
+            state.sampling,
+            derive_seed(self.seed, (*state.path, first) if state.path or first else None),
+            affinity=self.index if is_long else None,
+            keep_cache=is_long,
+        )
+        draws: Sequence[Awaitable[Sample]]
+        if len(state.path) < len(self.given):
+            draws = [_replayed(turn, self.given[len(state.path)]) for _ in environments]
+        else:
+            draws = rollout.dispatcher.sample(rollout.samplers[turn.role], turn, (self.index, *state.path, first))
+        for (place, environment), draw in zip(environments.items(), draws, strict=True):
+            rollout.dispatcher.spawn(self._follow(state, place, environment, draw))
+
+    async def _follow(self, state: State, place: int, environment: Environment | None, draw: Awaitable[Sample]) -> None:
+        sample = await draw
+        state = self.schedule.after(state, place, sample)
+        node = self.nodes[state.path] = state.nodes[-1]
+        refusal = sample.refusal
+        # Earlier messages can cause these refusals, and a policy must not be able to turn its 0 into an `error`.
+        is_limit = refusal and refusal.kind in _LIMITS and node.depth and (state.role.agent or node.turn or node.round)
+        if refusal and not is_limit:
+            _fail(node, Verdict(None, "error", refusal.detail, {REFUSED: refusal.kind}))
+        else:
+            try:
+                if refusal:
+                    following: State | End = _LIMITS[refusal.kind]
+                else:
+                    following = self.schedule.next(state, await self._step(state, sample, environment))
+                if isinstance(following, State):
+                    await self._branch(following, environment)
+                    return
+                await self._finish(state, following, environment)
+            except ProviderError as fault:
+                _fail(node, Verdict.error(str(fault)))
+        if environment is not None:
+            await environment.close()
+
+    async def _step(self, state: State, sample: Sample, environment: Environment | None) -> Step:
+        team, role, node = self.rollout.team, state.role, state.nodes[-1]
+        has_turns_left = state.turn + 1 < team.turn_limit(role)
+        environments, step = self.rollout.environments, Step()
+        is_move = environments is not None and environments.takes_every_message and role.name in team.judged
+        if environment is not None and (is_move or (node.calls and has_turns_left)):
+            sampling = state.sampling
+            settings = {"temperature": sampling.temperature, "top_p": sampling.top_p, "top_k": sampling.top_k}
+            settings["max_tokens"] = min(sampling.max_new_tokens or state.prompt.room, state.prompt.room)
+            text = sample.raw_text or sample.text
+            action = Action(role.name, state.answer, text, tuple(node.calls), state.prompt.text, settings)
+            step = await environment.step(action)
+        elif role.retries and has_turns_left and not node.calls:
+            verdict = await self.rollout.judge.verdict(self.question, state.said[role.name])
+            if verdict.status not in ("correct", "error"):
+                node.observation = feedback(verdict)
+                return Step(observation=node.observation)
+        node.results, node.observation, node.reward = list(step.results), step.observation, step.reward
+        return step
+
+    async def _branch(self, state: State, environment: Environment | None) -> None:
+        count = self._alternatives(self.rollout.team.decision(state.slot, state.turn))
+        forks = dict.fromkeys(range(count), environment)
+        if environment is not None:
+            for place in range(1, count):
+                forks[place] = fork = await environment.fork()
+                self.open_environments.append(fork)
+        self._decide(state, forks)
+
+    async def _finish(self, state: State, end: End, environment: Environment | None) -> None:
+        environments, leaf = self.rollout.environments, state.nodes[-1]
+        ending = Ending() if environment is None else await environment.finish()
+        leaf.is_leaf, leaf.end = True, end
+        if environments is not None and environments.gives_rewards:
+            earned = replace(ending, reward=ending.reward + sum(node.reward for node in state.nodes))
+        else:
+            earned = None
+        self.played.append(self.rollout.judge.begin(self.question, leaf, state.said, earned))
+
+    def _lose(self, state: State, places: Sequence[int], fault: ProviderError) -> None:
+        """An episode that could not start is an empty message with an `error`."""
+        for place in places:
+            node = self.nodes[place,] = Node(0, None, 0, state.role.name, True)
+            _fail(node, Verdict.error(str(fault)))
+
+
+def _fail(node: Node, verdict: Verdict) -> None:
+    node.is_leaf, node.end, node.verdict = True, "error", verdict
+
+
+async def _reset(environment: Environment, prompt: str) -> Start | ProviderError:
+    try:
+        return await environment.reset(prompt)
+    except ProviderError as fault:
+        return fault
+
+
+async def _replayed(turn: Turn, text: str) -> Sample:
+    held = sorted(token for token in turn.prompt.markup if token in text)
+    return Sample(turn.id, 0, text, False, 0, special_tokens=tuple(held))
