@@ -102,13 +102,19 @@ class EpisodeServices:
             if role.agent and role.agent.endpoint:
                 samplers[role.name] = self._served(role, role.agent)
             elif role.agent:
-                frozen.setdefault(role.agent.model or self._args.actor.model_name_or_path, []).append(role.name)
+                frozen.setdefault(self._model(role, role.agent), []).append(role.name)
         for model, roles in frozen.items():
             samplers |= dict.fromkeys(roles, self._frozen(model, roles))
         return Services(self.environments, samplers, repeatable)
 
     def close(self) -> None:
         self._stack.close()
+
+    def _model(self, role: Role, agent: Agent) -> str:
+        if not (model := agent.model or self._args.actor.model_name_or_path):
+            message = f"name a model for the frozen role '{role.name}', here or in the task"
+            raise InputError(message, file=self._task.roles_path, field="model")
+        return model
 
     def _frozen(self, model: str, roles: list[str]) -> Sampler:
         from c3.evaluation.standalone import LocalModel

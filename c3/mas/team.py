@@ -56,7 +56,7 @@ class Team:
 
     @property
     def decisions(self) -> list[tuple[str, Role]]:
-        """The points at which a tree can branch, by name: one agent's turns, or each time that a role gets the floor."""
+        """Where a tree can branch, by name: one agent's turns, or each time that a role gets the floor."""
         if not self.is_multi_turn:
             return [(role.name, role) for role in self.roles]
         if len(self.roles) == 1:

@@ -104,7 +104,7 @@ class Node:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Node:
         """A saved node, which has no messages or token ids."""
-        records = {
+        records: dict[str, Any] = {
             "verdict": saved["verdict"] and Verdict(**saved["verdict"]),
             "calls": [ToolCall(**call) for call in saved.get("calls", ())],
             "results": [ToolResult(**result) for result in saved.get("results", ())],

@@ -39,4 +39,4 @@ def locker_rows(count: int, seed: int, split: str, options: BaseModel) -> Iterat
     random.Random(f"lockers/{split}/{seed}").shuffle(asked)
     for index in range(count):
         topic, question = asked[index % len(asked)]
-        yield {"problem": question.format(topic=topic), "answer": locker(topic)}
+        yield {"problem": question.format(topic=topic) + " Put the number in \\boxed{}.", "answer": locker(topic)}
