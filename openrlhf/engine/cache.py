@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from openrlhf.engine.decoder import Group, cache_token_budget
+from openrlhf.engine.decoder import Group
 
 MAX_SEATS = 8
 _LENGTH_STEP = 16
@@ -37,11 +37,11 @@ class LaneCache:
     One attention call serves all lanes. Rows come and go without the cache being copied.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, token_budget: int) -> None:
         attention = model.base_model.layers[0].self_attn
         self._key_heads, self._head_size = model.config.num_key_value_heads, attention.head_dim
         self._group = attention.num_key_value_groups
-        self._token_budget = cache_token_budget(model)
+        self._token_budget = token_budget
         self._lanes, self._rows = np.zeros(0, _LANE), np.zeros(0, _ROW)
         empty = torch.zeros(0, 2 * self._key_heads, 0, self._head_size, dtype=model.dtype, device=model.device)
         # For each layer: [lane, key heads and then value heads, slot, head size].
@@ -49,12 +49,20 @@ class LaneCache:
         # The seat of the row that wrote each slot. A prompt's slots hold -1, and unused ones MAX_SEATS.
         self._owners = np.zeros((0, 0), np.int8)
 
-    def fits(self, groups: Sequence[Group]) -> bool:
+    def reserved_with(self, groups: Sequence[Group]) -> int:
+        """The tokens that it may come to hold if these are added."""
         lanes = np.concatenate([self._lanes, _new_lanes(groups)])
-        return bool(len(lanes) * lanes["reserved"].max() <= self._token_budget)
+        return int(len(lanes) * lanes["reserved"].max())
+
+    def set_budget(self, tokens: int) -> None:
+        """Give back any room beyond it that the rows do not use."""
+        self._token_budget = tokens
+        self.free_if_idle()
+        if self._owners.size > tokens:
+            self._resize(len(self._lanes), 0)
 
     def add(self, groups: Sequence[Group], paths: Sequence[NDArray[np.int64]]) -> None:
-        """Seat the groups' rows. `write_prompts` then takes each group's prompt from the tree nodes in its path."""
+        """Seat the groups' rows. `write_prompts` then takes each group's prompt from the states in its path."""
         lanes = _new_lanes(groups)
         first = len(self._lanes)
         self._reserve(first + len(lanes), int(lanes["used"].max()))
@@ -71,8 +79,14 @@ class LaneCache:
         nodes = np.concatenate([path for group, path in zip(groups, paths, strict=True) for _ in lane_sizes(group)])
         self._lane, self._slot, self._nodes = self._to_device(first + lane, slot, nodes)
 
-    def write_prompts(self, layer: int, key: Tensor, value: Tensor) -> None:
-        self._states[layer][self._lane, :, self._slot] = torch.cat([key, value], dim=1).index_select(0, self._nodes)
+    def write_prompts(self, layer: int, states: Tensor) -> None:
+        self._states[layer][self._lane, :, self._slot] = states.index_select(0, self._nodes)
+
+    def read(self, row: int, start: int, stop: int) -> Tensor:
+        """A copy of what a row sees between two positions: [layer, token, key and value heads, head size]."""
+        lane, seat = self._rows[["lane", "seat"]][row].tolist()
+        (slots,) = self._to_device(np.flatnonzero(np.isin(self._owners[lane], (-1, seat)))[start:stop])
+        return torch.stack([states[lane].transpose(0, 1).index_select(0, slots) for states in self._states])
 
     def begin_step(self) -> Tensor:
         """Give each row a slot for its next token, and return that token's position."""
@@ -126,9 +140,11 @@ class LaneCache:
             self._owners = self._owners[:0, :0]
 
     def _reserve(self, lanes: int, length: int) -> None:
-        """Grow by half as much again as is needed, so that copying costs a constant for each token."""
-        if lanes <= self._owners.shape[0] and length <= self._owners.shape[1]:
-            return
+        if lanes > self._owners.shape[0] or length > self._owners.shape[1]:
+            self._resize(lanes, length)
+
+    def _resize(self, lanes: int, length: int) -> None:
+        """To half as much again as is needed, so that copying costs a constant for each token."""
         held, used = len(self._lanes), min(self._owners.shape[1], int(self._lanes["used"].max(initial=0)))
         length = max(length, used)
         room = _round_up(max(length, min(length * 3 // 2, self._token_budget // lanes)), _LENGTH_STEP)

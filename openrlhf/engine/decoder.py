@@ -39,6 +39,12 @@ class Decoder(Protocol):
     def advance(self, tokens: NDArray[np.int64]) -> Tensor:
         """Give each row its latest token, and return the logits of the next."""
 
+    def cache_prefix(self, row: int, token_ids: NDArray[np.int64]) -> None:
+        """A later prompt may begin with these tokens, which are all that the row has been given."""
+
+    def drop_prefixes(self) -> None:
+        """Forget what `cache_prefix` kept."""
+
     def keep(self, alive: NDArray[np.bool_]) -> None:
         """Drop the other rows."""
 

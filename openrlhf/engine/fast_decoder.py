@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from openrlhf.engine.cache import LaneCache
-from openrlhf.engine.decoder import Group
+from openrlhf.engine.decoder import Group, cache_token_budget
 from openrlhf.engine.linear import Linear
+from openrlhf.engine.prefill import CachedPrefill, Prefill
+from openrlhf.engine.prefix_cache import Match, PrefixCache, matched_tokens
 from openrlhf.packing.architectures import Rotation, unsupported_architecture
 from openrlhf.packing.attention import TreeAttention
 from openrlhf.packing.tree import build_tree
 
 PREFILL_TOKENS = {"cpu": 2048, "cuda": 16384}
+MIN_CACHED_TOKENS = 16
+"""A shorter match, such as the start of a chat template, saves less than attending to it apart costs."""
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 
@@ -63,16 +68,38 @@ class FastDecoder:
         self._base, self._device = model.base_model, model.device
         self._layers = [_Layer(layer) for layer in self._base.layers]
         self._head = Linear(model.lm_head)
-        self._cache = LaneCache(model)
+        self._token_budget = cache_token_budget(model)
+        self._cache = LaneCache(model, self._token_budget)
+        # A fixed half, since what is evicted must not depend on how large earlier batches made the lanes.
+        self._prefix_budget = self._token_budget // 2
+        self._prefixes = PrefixCache(self._prefix_budget)
+        self._keeps_prefixes = False
 
     def fits(self, groups: Sequence[Group]) -> bool:
-        return self._cache.fits(groups)
+        is_shared = self._keeps_prefixes or any(group.request.keep_cache for group in groups)
+        return self._cache.reserved_with(groups) <= self._token_budget - is_shared * self._prefix_budget
 
     def start(self, groups: Sequence[Group]) -> Tensor:
-        return torch.cat([self._prefill(batch) for batch in _batches(groups, PREFILL_TOKENS[self._device.type])])
+        if not self._keeps_prefixes and any(group.request.keep_cache for group in groups):
+            self._keeps_prefixes = True
+            self._cache.set_budget(self._token_budget - self._prefix_budget)
+        prompts = [np.array(group.request.prompt_ids, np.int64) for group in groups]
+        matches = [self._match(prompt) for prompt in prompts]
+        sizes = [len(prompt) - matched_tokens(match) for prompt, match in zip(prompts, matches, strict=True)]
+        batches = _batches(sizes, PREFILL_TOKENS[self._device.type])
+        return torch.cat([self._prefill(groups[batch], prompts[batch], matches[batch]) for batch in batches])
 
     def advance(self, tokens: NDArray[np.int64]) -> Tensor:
         return self._logits(self._tensor(tokens), self._cache.begin_step(), self._cache.attend)
+
+    def cache_prefix(self, row: int, token_ids: NDArray[np.int64]) -> None:
+        self._prefixes.add(token_ids, partial(self._cache.read, row))
+
+    def drop_prefixes(self) -> None:
+        if self._keeps_prefixes:
+            self._keeps_prefixes = False
+            self._prefixes.clear()
+            self._cache.set_budget(self._token_budget)
 
     def keep(self, alive: NDArray[np.bool_]) -> None:
         self._cache.keep(alive)
@@ -88,18 +115,22 @@ class FastDecoder:
         tokens, positions = self._tensor(tree.tokens), self._tensor(tree.positions)
         return self._logits(tokens, positions, lambda _, query, key, value: attention(query, key, value))
 
-    def _prefill(self, groups: Sequence[Group]) -> Tensor:
-        """As one prefix tree, so that a system prompt or a question that several prompts share is computed once."""
-        tree = build_tree([np.array(group.request.prompt_ids, np.int64) for group in groups])
-        attention = TreeAttention(tree, self._device)
-        self._cache.add(groups, tree.paths)
+    def _match(self, prompt: NDArray[np.int64]) -> Match:
+        """The last token is always computed, for its logits."""
+        match = self._prefixes.match(prompt[:-1])
+        return match if matched_tokens(match) >= MIN_CACHED_TOKENS else []
+
+    def _prefill(self, groups: Sequence[Group], prompts: list[NDArray[np.int64]], matches: list[Match]) -> Tensor:
+        prefill = CachedPrefill(prompts, matches, self._device) if any(matches) else Prefill(prompts, self._device)
+        self._cache.add(groups, prefill.paths)
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            self._cache.write_prompts(layer, key, value)
-            return attention(query, key, value)
+            states = prefill.states(layer, key, value)
+            self._cache.write_prompts(layer, states)
+            return prefill.attend(query, key, value, states)
 
-        last = self._tensor(np.array([path[-1] for path in tree.paths]))
-        logits = self._logits(self._tensor(tree.tokens), self._tensor(tree.positions), attend, last)
+        last = self._tensor(np.array([path[-1] for path in prefill.paths]))
+        logits = self._logits(self._tensor(prefill.tokens), self._tensor(prefill.positions), attend, last)
         return logits[self._tensor(np.repeat(np.arange(len(groups)), [group.rows for group in groups]))]
 
     def _logits(self, tokens: Tensor, positions: Tensor, attend: Attend, wanted: Tensor | None = None) -> Tensor:
@@ -120,12 +151,12 @@ def _normalize(norm: Any, states: Tensor) -> Tensor:
     return torch.rms_norm(states, norm.weight.shape, norm.weight, norm.variance_epsilon)
 
 
-def _batches(groups: Sequence[Group], limit: int) -> Iterator[Sequence[Group]]:
-    """Runs of groups whose prompts hold at most `limit` tokens together, or a single group."""
+def _batches(sizes: Sequence[int], limit: int) -> Iterator[slice]:
+    """Runs of prompts that have at most `limit` tokens to compute together, or a single prompt."""
     first = tokens = 0
-    for index, group in enumerate(groups):
-        if tokens and tokens + len(group.request.prompt_ids) > limit:
-            yield groups[first:index]
+    for index, size in enumerate(sizes):
+        if tokens and tokens + size > limit:
+            yield slice(first, index)
             first, tokens = index, 0
-        tokens += len(group.request.prompt_ids)
-    yield groups[first:]
+        tokens += size
+    yield slice(first, None)

@@ -42,6 +42,12 @@ class GenericDecoder:
         self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
         return self._forward(torch.from_numpy(tokens).to(self._model.device)[:, None])
 
+    def cache_prefix(self, row: int, token_ids: NDArray[np.int64]) -> None:
+        """One row cannot in general be taken out of a model's own cache, so every prompt is computed whole."""
+
+    def drop_prefixes(self) -> None:
+        """None are kept."""
+
     def keep(self, alive: NDArray[np.bool_]) -> None:
         if alive.any():
             self._select(np.flatnonzero(alive))

@@ -17,6 +17,7 @@ _ROW = np.dtype(
     [
         ("request", object),
         ("stream", np.uint64),
+        ("keep_cache", np.bool_),
         *((name, np.int64) for name in ("index", "length", "limit", "top_k", "token", "window")),
         *((name, np.float64) for name in ("temperature", "top_p")),
     ]
@@ -25,8 +26,14 @@ _DRAW = np.dtype([("token", np.int64), ("log_prob", np.float64)])
 
 
 class Rows:
-    def __init__(self, stop_tokens: Collection[int], decode: Callable[[list[int]], str]) -> None:
-        self._decode = decode
+    def __init__(
+        self,
+        stop_tokens: Collection[int],
+        decode: Callable[[list[int]], str],
+        cache_prefix: Callable[[int, NDArray[np.int64]], None],
+    ) -> None:
+        """`cache_prefix` gets each row of a `keep_cache` request as it ends, with the tokens before its last."""
+        self._decode, self._cache_prefix = decode, cache_prefix
         self._stop_tokens = np.array(sorted(stop_tokens), np.int64)
         self._rows = np.zeros(0, _ROW)
         self._history = np.zeros((0, 1), _DRAW)
@@ -41,6 +48,10 @@ class Rows:
         added = np.concatenate([_new_rows(group) for group in groups])
         self._rows = np.concatenate([self._rows, added])
         self._history = np.concatenate([self._history, np.zeros((len(added), self._history.shape[1]), _DRAW)])
+
+    def keep_no_cache(self) -> None:
+        """Of the rows held now."""
+        self._rows["keep_cache"] = False
 
     def draw(self, logits: Tensor) -> tuple[list[Completion], NDArray[np.bool_]]:
         """Sample a token for each row. Returns the samples that this ends, and which rows go on."""
@@ -59,6 +70,9 @@ class Rows:
         alive = ~stopped & (rows["length"] < rows["limit"])
         completions = [self._completion(row, truncated=not stopped[row]) for row in np.flatnonzero(~alive).tolist()]
         if completions:
+            for row in np.flatnonzero(rows["keep_cache"] & ~alive).tolist():
+                sampled = self._history["token"][row, : rows["length"][row] - 1]
+                self._cache_prefix(row, np.concatenate([rows["request"][row].prompt_ids, sampled]))
             self._rows, self._history = rows[alive], self._history[alive]
         return completions, alive
 
@@ -77,7 +91,7 @@ class Rows:
 def _new_rows(group: Group) -> NDArray[np.void]:
     request = group.request
     rows = np.zeros(group.rows, _ROW)
-    rows["request"], rows["limit"] = request, request.max_new_tokens
+    rows["request"], rows["limit"], rows["keep_cache"] = request, request.max_new_tokens, request.keep_cache
     rows["temperature"], rows["top_k"], rows["top_p"] = request.temperature, request.top_k, request.top_p
     rows["window"] = window_tokens(request.stop) if request.stop else 0
     rows["index"] = group.first + np.arange(group.rows)

@@ -59,7 +59,8 @@ class TransformersEngine:
         self._max_rows = MAX_ROWS[model.device.type]
         self._queue: deque[Group] = deque()
         stop_tokens = _as_set(tokenizer.eos_token_id) | _as_set(model.generation_config.eos_token_id)
-        self._rows = Rows(stop_tokens, partial(tokenizer.decode, clean_up_tokenization_spaces=False))
+        decode = partial(tokenizer.decode, clean_up_tokenization_spaces=False)
+        self._rows = Rows(stop_tokens, decode, self._decoder.cache_prefix)
 
     def submit(self, requests: Sequence[Request]) -> None:
         for request in requests:
@@ -82,8 +83,15 @@ class TransformersEngine:
                 return completions
         return []
 
+    @torch.inference_mode()
+    def drop_prefixes(self) -> None:
+        """Forget the samples kept for `keep_cache`. A cached prefix rounds differently from one computed anew."""
+        self._rows.keep_no_cache()
+        self._decoder.drop_prefixes()
+
     def free_memory(self) -> None:
         """Drop what decoding can make again. Samples in progress go on."""
+        self.drop_prefixes()
         self._decoder.free_memory()
 
     @torch.no_grad()

@@ -35,7 +35,7 @@ def build_tree(sequences: Sequence[Integers], *, share: bool = True) -> PrefixTr
     # In sorted order, no earlier sequence shares more with this one than the one just before it.
     for index in sorted(range(len(sequences)), key=lambda index: sequences[index].tobytes()):
         sequence = sequences[index]
-        common = _common_length(previous, sequence) if share else 0
+        common = common_length(previous, sequence) if share else 0
         path = np.concatenate([previous_path[:common], size + np.arange(len(sequence) - common)])
         tokens.append(sequence[common:])
         positions.append(np.arange(common, len(sequence)))
@@ -46,7 +46,7 @@ def build_tree(sequences: Sequence[Integers], *, share: bool = True) -> PrefixTr
     return PrefixTree(np.concatenate(tokens), np.concatenate(positions), ends[:size], paths)
 
 
-def _common_length(first: Integers, second: Integers) -> int:
+def common_length(first: Integers, second: Integers) -> int:
     length = min(len(first), len(second))
     differences = np.flatnonzero(first[:length] != second[:length])
     return int(differences[0]) if len(differences) else length

@@ -27,6 +27,9 @@ class EngineGroup:
     def collect(self) -> list[Completion]:
         raise NotImplementedError
 
+    def end_batch(self) -> None:
+        """No later request will extend those so far."""
+
     def run(self, method: str, *args: Any) -> list[Any]:
         return list(ray.get([getattr(actor, method).remote(*args) for actor in self.actors]))
 
@@ -42,6 +45,7 @@ class LockstepEngines(EngineGroup):
         super().__init__(actors)
         self._unsent: list[list[Request]] = [[] for _ in actors]
         self._awaited = [0] * len(actors)
+        self._keeps_cache = False
 
     def submit(self, requests: Sequence[Request]) -> None:
         with self._lock:
@@ -50,6 +54,7 @@ class LockstepEngines(EngineGroup):
                 engine = least_busy if request.affinity is None else self._home(request.affinity)
                 self._unsent[engine].append(request)
                 self._awaited[engine] += request.n
+                self._keeps_cache |= request.keep_cache
 
     def collect(self) -> list[Completion]:
         with self._lock:
@@ -60,6 +65,12 @@ class LockstepEngines(EngineGroup):
             for engine, completions in zip(busy, results, strict=True):
                 self._awaited[engine] -= len(completions)
         return [completion for completions in results for completion in completions]
+
+    def end_batch(self) -> None:
+        """A resumed run starts with no prefixes, so those of an evaluation must not reach the next step."""
+        if self._keeps_cache:
+            self._keeps_cache = False
+            self.run("drop_prefixes")
 
 
 class StreamingEngines(EngineGroup):

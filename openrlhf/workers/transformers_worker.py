@@ -36,4 +36,4 @@ class TransformersWorker(TransformersEngine):
         self.load_weights(unpack(bucket))
 
     def finish_sync(self) -> None:
-        """Nothing is cached between requests."""
+        """Each bucket has dropped what was cached."""
