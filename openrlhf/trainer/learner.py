@@ -51,6 +51,7 @@ class Learner(BasePPOTrainer):
             self.engine.run("wake_up")
         try:
             yield
+            self.engine.end_batch()
         finally:
             if self.args.vllm.enable_sleep:
                 self.engine.run("sleep")
@@ -98,7 +99,7 @@ class Learner(BasePPOTrainer):
         batches = optimizer_batches(rows, self.args.train.batch_size, self.args.train.max_epochs, seed)
         if not self.penalises_kl:
             self.policy.annotate(self._rows_needing_old_log_probs(rows, batches), "action_log_probs")
-        self.policy.send_plan(batches, self._contributes)
+        self.policy.send_plan(batches, self._contributes, self._loss_is_per_token)
         if self.critic is not None:
             self.critic.send_plan(batches)
         metrics: dict[str, float] = self.ppo_train(step - 1)
@@ -107,6 +108,17 @@ class Learner(BasePPOTrainer):
         if math.isfinite(metrics.get("kl", math.nan)):
             self.kl_ctl.update(metrics["kl"], len(rows))
         return metrics | {"rows_trained": sum(map(self._contributes, rows))}
+
+    @property
+    def _loss_is_per_token(self) -> bool:
+        """The other losses average or gate over a row, or count the tokens of a pass."""
+        actor = self.args.actor
+        return bool(
+            actor.loss_agg_mode == "token-mean"
+            and actor.policy_loss_type != "gspo"
+            and self.args.algo.advantage.is_correction_level != "seq"
+            and not actor.aux_loss_coef > 0
+        )
 
     def _rows_needing_old_log_probs(self, rows: list[Experience], batches: list[list[Experience]]) -> list[Experience]:
         """Before the first optimizer step, the training pass itself gives the old log-probs."""

@@ -12,6 +12,7 @@ import ray
 from openrlhf.settings import Settings, settled, updated
 from openrlhf.trainer.ppo_utils.batch_plan import Capacity, assign, collate, filler, plan_updates
 from openrlhf.trainer.ppo_utils.experience import Experience
+from openrlhf.trainer.ppo_utils.turn_rows import turns_of
 from openrlhf.trainer.ray.launcher import RayActorGroup
 from openrlhf.utils.flag_values import upstream_namespace
 from openrlhf.workers.host import Hosted
@@ -65,7 +66,8 @@ class WorkerGroup(RayActorGroup):
             return
         limits = self.args.rollout
         max_tokens = limits.max_tokens_per_gpu or settled(self.args.train.max_tokens_per_gpu)
-        passes = [rows for rank in assign(rows, self._capacity(max_tokens, limits.micro_batch_size)) for rows in rank]
+        capacity = self._capacity(max_tokens, limits.micro_batch_size, is_per_token=True)
+        passes = [rows for rank in assign(rows, capacity) for rows in rank]
         inputs = [collate([_inputs(row) for row in members or [filler(rows[0])]]) for members in passes]
         outputs = self.async_run_method_batch(
             method,
@@ -76,21 +78,32 @@ class WorkerGroup(RayActorGroup):
         results = [result for rank in ray.get(outputs)[:: self.duplicate_actors] for result in rank]
         for members, result in zip(passes, results, strict=True):
             for index, row in enumerate(members):
-                setattr(row, field, result[index : index + 1, : row.action_mask.shape[1]].float())
+                for turn in turns_of(row):
+                    output = result[index : index + 1, : turn.action_mask.shape[1]].float()
+                    setattr(turn, field, output if turn is row else output * turn.action_mask)
         if self.args.ds.zero_stage == 3:
             self.run("release_parameters")
         if self.args.train.colocate_all:
             self.run("empty_cache")
 
     def send_plan(
-        self, batches: Sequence[Sequence[Experience]], contributes: Callable[[Experience], bool] = lambda row: True
+        self,
+        batches: Sequence[Sequence[Experience]],
+        contributes: Callable[[Experience], bool] = lambda row: True,
+        is_per_token: bool = True,
     ) -> None:
-        """Give every rank its part of the optimizer steps that the next `fit` takes."""
-        capacity = self._capacity(settled(self.args.train.max_tokens_per_gpu), self.args.train.micro_batch_size)
+        """Give every rank its part of the optimizer steps that the next `fit` takes.
+
+        `is_per_token` says that the loss is a sum over tokens, whichever row each is in.
+        """
+        limits = self.args.train
+        capacity = self._capacity(settled(limits.max_tokens_per_gpu), limits.micro_batch_size, is_per_token)
         ray.get(self.async_run_method_batch("set_plan", plan=plan_updates(batches, capacity, contributes)))
 
-    def _capacity(self, max_tokens: int, max_rows: int | None) -> Capacity:
-        return Capacity(self.ranks, max_tokens * self.duplicate_actors, max_rows, self.forward_pass.shares_prefix)
+    def _capacity(self, max_tokens: int, max_rows: int | None, is_per_token: bool) -> Capacity:
+        joins_turns = is_per_token and not self.args.speed.no_shared_prefix
+        max_tokens *= self.duplicate_actors
+        return Capacity(self.ranks, max_tokens, max_rows, self.forward_pass.shares_prefix, joins_turns)
 
 
 def _inputs(row: Experience) -> Experience:

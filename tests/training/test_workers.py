@@ -11,6 +11,7 @@ from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.trainer.sync_check import check_weight_sync
 from support.tiny_model import make_tiny_model
 from support.training import weights
+from support.turn_trees import tree_rows
 from support.worker_bench import RATE, Bench, assert_same_change, exported, flat_trees, make_tree, setup, take_step
 
 FEATURES = {
@@ -59,6 +60,41 @@ def test_the_savings_leave_loss_and_gradient_as_they_are(bench, tmp_path, arch, 
     assert fast["rows_trained"] == (14 if "kl" in feature else 7)
     for fast_model, plain_model in zip(fast_models, plain_models, strict=True):
         assert_same_change(weights(model), fast_model, plain_model)
+
+
+TURN_CASES = {
+    "packed_critic_kl": ("qwen3", 1, FEATURES["critic_kl"]),
+    "upstreams_pass": ("gemma2", 1, FEATURES["kl_loss_entropy"]),
+    "row_means": ("llama", 1, {"actor__loss_agg_mode": "seq-mean-token-mean"}),
+    "gspo": ("llama", 1, {"actor__policy_loss_type": "gspo"}),
+    "row_gate": ("llama", 1, {"algo__advantage__is_correction_level": "seq"}),
+    "zero_3_epochs": ("qwen2", 2, FEATURES["zero_3_epochs"]),
+}
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=pytest.mark.slow if "zero_3" in case else ()) for case in TURN_CASES]
+)
+def test_turns_that_are_trained_together_give_the_gradient_of_separate_rows(bench, tmp_path, case):
+    arch, ranks, options = TURN_CASES[case]
+    model, reference = make_tiny_model(tmp_path / "model", arch), make_tiny_model(tmp_path / "other", arch, seed=1)
+    results = []
+    for name, flags in {"together": [], "apart": ["--speed.off"]}.items():
+        _, learner = setup(bench, tmp_path / name, model, ranks, *flags, reference=reference, **options)
+        rows = tree_rows(0) + tree_rows(1, rewrites=False, tokens=99)
+        learner.annotate(rows)
+        learner.policy.annotate(rows, "rollout_log_probs")
+        for number, row in enumerate(rows):
+            row.rollout_log_probs = row.rollout_log_probs + row.action_mask * (number % 3) * 0.6
+        learner.spread_rewards(rows, [number % 4 - 1.0 for number in range(len(rows))])
+        learner.update(rows, 1, seed=3)
+        groups = filter(None, (learner.policy, learner.critic))
+        models = [exported(group, tmp_path / name / str(n)) for n, group in enumerate(groups)]
+        results.append(([(row.kl, row.values, row.advantages) for row in rows], models))
+    (together, together_models), (apart, apart_models) = results
+    torch.testing.assert_close(together, apart, rtol=0, atol=1e-4)
+    for first, second in zip(together_models, apart_models, strict=True):
+        assert_same_change(weights(model), first, second)
 
 
 def test_the_worked_example_reaches_the_right_tokens_across_two_ranks(bench, tmp_path, tiny):

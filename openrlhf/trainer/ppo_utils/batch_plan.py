@@ -1,4 +1,4 @@
-"""Divides rows among optimizer steps, ranks and micro-batches, losing none and keeping siblings together."""
+"""Divides rows among optimizer steps, ranks and micro-batches, losing none and keeping related rows together."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from openrlhf.packing.tree import common_length
 from openrlhf.trainer.ppo_utils.experience import Experience
+from openrlhf.trainer.ppo_utils.turn_rows import chains, join_turns, token_ids, tree_of
 
 
 @dataclass
@@ -38,6 +40,31 @@ class Capacity:
     max_tokens: int
     max_rows: int | None = None
     shares_prefix: bool = False
+    joins_turns: bool = False
+    """Whether turns that extend each other may be one row. A loss that looks at whole rows forbids it."""
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Rows that go into one pass."""
+
+    rows: list[Experience]
+    distinct: int
+    """At least the number of nodes in their prefix tree."""
+    longest: int
+
+    @staticmethod
+    def of(chain: list[Experience]) -> _Piece:
+        length = int(chain[-1].sequences.shape[1])
+        return _Piece(chain, length, length)
+
+    def __add__(self, other: _Piece) -> _Piece:
+        distinct = self.distinct + other.distinct - _shared_tokens(self.rows[-1], other.rows[-1])
+        return _Piece(self.rows + other.rows, distinct, max(self.longest, other.longest))
+
+    def cost(self, capacity: Capacity) -> int:
+        """The tokens that a pass computes."""
+        return self.distinct if capacity.shares_prefix else len(self.rows) * self.longest
 
 
 def make_row(
@@ -52,7 +79,10 @@ def make_row(
     before = len(prompt_ids) - 1
     action_mask = np.zeros((1, before + len(token_ids)), np.int64)
     action_mask[:, before:] = 1
-    sampled = None if log_probs is None else np.fromiter([*[0.0] * before, *log_probs], np.float32)[None]
+    sampled = None
+    if log_probs is not None:
+        sampled = np.zeros(action_mask.shape, np.float32)
+        sampled[0, before:] = np.fromiter(log_probs, np.float32)
     return Experience(
         sequences=sequences,
         attention_mask=torch.ones_like(sequences),
@@ -65,8 +95,9 @@ def make_row(
 
 
 def optimizer_batches(rows: Sequence[Experience], size: int | None, epochs: int, seed: int) -> list[list[Experience]]:
-    """Each epoch's rows, shuffled by sibling group and cut into batches. The last batch may be short."""
-    shuffler, groups = random.Random(seed), _siblings(rows)
+    """Each epoch's rows, shuffled by group and cut into batches. The last batch may be short."""
+    shuffler = random.Random(seed)
+    groups = [[row for chain in _chains(group) for row in chain] for group in _groups(rows)]
     batches = []
     for _ in range(epochs if rows else 0):
         shuffler.shuffle(groups)
@@ -91,14 +122,15 @@ def plan_updates(
 
 def assign(rows: Sequence[Experience], capacity: Capacity) -> list[list[list[Experience]]]:
     """The rows of each rank's passes. Every rank gets as many passes, at least one; some may be empty."""
-    pieces = [piece for group in _siblings(rows) for piece in _split(group, capacity)]
-    shares: list[list[list[Experience]]] = [[] for _ in range(capacity.ranks)]
+    groups = _groups(join_turns(rows) if capacity.joins_turns else rows)
+    pieces = [piece for group in groups for piece in _split(group, capacity)]
+    shares: list[list[_Piece]] = [[] for _ in range(capacity.ranks)]
     loads = [0] * capacity.ranks
-    for piece in sorted(pieces, key=lambda piece: -_cost([piece], capacity)):
+    for piece in sorted(pieces, key=lambda piece: -piece.cost(capacity)):
         lightest = loads.index(min(loads))
         shares[lightest].append(piece)
-        loads[lightest] += _cost([piece], capacity)
-    passes = [_fill(share, capacity) for share in shares]
+        loads[lightest] += piece.cost(capacity)
+    passes = [[piece.rows for piece in _fill(share, capacity)] for share in shares]
     count = max(1, *map(len, passes))
     return [rank + [[] for _ in range(count - len(rank))] for rank in passes]
 
@@ -120,42 +152,51 @@ def filler(like: Experience) -> Experience:
     return replace(like, **cut)
 
 
-def _siblings(rows: Sequence[Experience]) -> list[list[Experience]]:
-    return [list(group) for _, group in itertools.groupby(rows, key=_prompt)]
+def _groups(rows: Sequence[Experience]) -> list[list[Experience]]:
+    """The rows of each multi-turn tree, and elsewhere the siblings of each prompt."""
+    return [list(group) for _, group in itertools.groupby(rows, key=lambda row: tree_of(row) or _prompt(row))]
+
+
+def _chains(group: list[Experience]) -> list[list[Experience]]:
+    return chains(group) if tree_of(group[0]) else [[row] for row in group]
 
 
 def _prompt(row: Experience) -> bytes:
-    return bytes(row.sequences.numpy()[0, : _prompt_length(row)].tobytes())
+    return token_ids(row)[: _prompt_length(row)].tobytes()
 
 
 def _prompt_length(row: Experience) -> int:
     return int(row.sequences.shape[1] - int(row.response_length))
 
 
-def _split(siblings: list[Experience], capacity: Capacity) -> list[list[Experience]]:
-    """A prompt that nearly fills a pass by itself gets a larger one, or its siblings would share nothing."""
-    if capacity.shares_prefix:
-        capacity = replace(capacity, max_tokens=max(capacity.max_tokens, 3 * _prompt_length(siblings[0]) // 2))
-    return _fill([[row] for row in siblings], capacity)
+def _split(group: list[Experience], capacity: Capacity) -> list[_Piece]:
+    """A chain of turns costs no more than its last row, so it stays whole even where that is over the budget."""
+    if not capacity.shares_prefix:
+        return _fill([_Piece.of([row]) for row in group], capacity)
+    if not tree_of(group[0]):
+        # A prompt that nearly fills a pass by itself gets a larger one, or its siblings would share nothing.
+        # The memory plan allows for that, but not for as much beside the long prompt of a late turn.
+        capacity = replace(capacity, max_tokens=max(capacity.max_tokens, 3 * _prompt_length(group[0]) // 2))
+    most = capacity.max_rows or len(group)
+    parts = [chain[start : start + most] for chain in _chains(group) for start in range(0, len(chain), most)]
+    return _fill([_Piece.of(part) for part in parts], capacity)
 
 
-def _fill(pieces: Sequence[list[Experience]], capacity: Capacity) -> list[list[Experience]]:
+def _fill(pieces: Sequence[_Piece], capacity: Capacity) -> list[_Piece]:
     """Join neighbouring pieces while they fit in a pass. A piece is never split."""
-    passes: list[list[list[Experience]]] = []
-    for piece in pieces:
-        joined = [*passes[-1], piece] if passes else []
-        rows = sum(map(len, joined))
-        if joined and rows <= (capacity.max_rows or rows) and _cost(joined, capacity) <= capacity.max_tokens:
+    passes = list(pieces[:1])
+    for piece in pieces[1:]:
+        joined = passes[-1] + piece
+        rows = len(joined.rows)
+        if rows <= (capacity.max_rows or rows) and joined.cost(capacity) <= capacity.max_tokens:
             passes[-1] = joined
         else:
-            passes.append([piece])
-    return [[row for piece in joined for row in piece] for joined in passes]
+            passes.append(piece)
+    return passes
 
 
-def _cost(pieces: Sequence[Sequence[Experience]], capacity: Capacity) -> int:
-    """The tokens that a pass computes."""
-    rows = [row for piece in pieces for row in piece]
-    if not capacity.shares_prefix:
-        return len(rows) * max(int(row.sequences.shape[1]) for row in rows)
-    prompts = sum(_prompt_length(group[0]) for group in _siblings(rows))
-    return prompts + sum(int(row.response_length) for row in rows)
+def _shared_tokens(first: Experience, second: Experience) -> int:
+    """How many tokens two rows are counted as sharing. Of single turns, only siblings' prompts are."""
+    if tree_of(first) or tree_of(second):
+        return common_length(token_ids(first), token_ids(second))
+    return _prompt_length(first) if _prompt(first) == _prompt(second) else 0
