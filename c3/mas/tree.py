@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from typing import Any, Literal
+
+from pydantic import TypeAdapter
 
 from c3.data.question import Question
 from c3.environments.base import ToolCall, ToolResult
@@ -104,12 +107,12 @@ class Node:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Node:
         """A saved node, which has no messages or token ids."""
-        records: dict[str, Any] = {
-            "verdict": saved["verdict"] and Verdict(**saved["verdict"]),
-            "calls": [ToolCall(**call) for call in saved.get("calls", ())],
-            "results": [ToolResult(**result) for result in saved.get("results", ())],
-        }
-        return cls(**saved | records)
+        return _node_reader().validate_python(saved)
+
+
+@cache
+def _node_reader() -> TypeAdapter[Node]:
+    return TypeAdapter(Node)
 
 
 @dataclass

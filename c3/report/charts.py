@@ -95,8 +95,8 @@ def line_chart(title: str, series: Sequence[Series]) -> Chart:
     return axes.chart(title, marks, dots, [(one.colour, one.label, one.points[-1][1]) for one in series])
 
 
-def stacked_chart(title: str, series: Sequence[Series]) -> Chart:
-    """The series as bars on top of each other, each with its sum in the legend. A missing step counts as 0."""
+def stacked_chart(title: str, series: Sequence[Series], *, are_shares: bool = False) -> Chart:
+    """The series as bars on top of each other, each with its sum or latest share. A missing step counts as 0."""
     steps = sorted({step for one in series for step, _ in one.points})
     spans = _chunks(steps, MOST_POINTS // 2)
     edges = [spans[0][0] - 0.5, *(span[-1] + 0.5 for span in spans)]
@@ -110,7 +110,9 @@ def stacked_chart(title: str, series: Sequence[Series]) -> Chart:
         floor = top
     axes = _Axes([point for outline in outlines for point in outline])
     marks = [axes.mark("area", one.colour, outline) for one, outline in zip(series, outlines, strict=True)]
-    return axes.chart(title, marks, [], [(one.colour, one.label, sum(v for _, v in one.points)) for one in series])
+    counted = [[value for step, value in one.points if not are_shares or step == steps[-1]] for one in series]
+    legend = [(one.colour, one.label, sum(values)) for one, values in zip(series, counted, strict=True)]
+    return axes.chart(title, marks, [], legend)
 
 
 def _chunks(items: list[_T], most: int) -> list[list[_T]]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from c3.environments.base import CallStatus
+from c3.mas.tree import End
 from c3.report.charts import Chart, Series, line_chart, stacked_chart
 from c3.report.run import Run, series_colour
 from c3.verifiers.base import Status
@@ -19,12 +21,21 @@ _HEALTH = {
     "distinct_response_rate": "Distinct responses",
     "verifier_error_rate": "Verifier errors",
 }
+_EPISODES = {
+    "episode/turns_mean": "Turns",
+    "episode/calls_mean": "Tool calls",
+    "episode/tokens_mean": "Sampled tokens",
+    "tools/seconds_mean": "Seconds in tools",
+}
+_ENDS = {end: f"episode/end/{end}" for end in get_args(End)}
+_FAILURES = {status: f"tools/{status}_rate" for status in get_args(CallStatus) if status != "ok"}
 
 
 @dataclass(frozen=True)
 class Curves:
     learning: list[Chart]
     health: list[Chart]
+    episodes: list[Chart]
     by_run: list[Chart]
     others: list[Chart]
     left_out: int
@@ -39,15 +50,18 @@ def draw_curves(runs: Sequence[Run]) -> Curves:
     learning = {"reward_mean": "Training reward", **evaluations, "kl": "KL", "response_length_mean": "Response tokens"}
     every_key = {key for run in runs for key in run.metrics.series}
     drawn = {"time", *learning, *_HEALTH, *(f"timing/{phase}" for phase in _PHASES)}
+    drawn |= {*_EPISODES, *_ENDS.values(), *_FAILURES.values(), "tools/failure_rate"}
     drawn |= {f"{key}_{end}" for key in every_key for end in ("low", "high")}
     others = sorted(
         (key for key in every_key - drawn if not key.startswith("verdicts/")),
         key=lambda key: (not key.startswith("eval/"), "/" in key, key),
     )
+    named = [(run, f"{run.name}: " if len(runs) > 1 else "") for run in runs]
     return Curves(
         learning=_lines(runs, learning),
         health=_lines(runs, _HEALTH),
-        by_run=[chart for run in runs for chart in _stacks(run, f"{run.name}: " if len(runs) > 1 else "")],
+        episodes=_lines(runs, _EPISODES) + [chart for run, prefix in named for chart in _shares(run, prefix)],
+        by_run=[chart for run, prefix in named for chart in _stacks(run, prefix)],
         others=_lines(runs, {key: key for key in others[:MOST_OTHER_CHARTS]}),
         left_out=len(others[MOST_OTHER_CHARTS:]),
     )
@@ -64,6 +78,24 @@ def _lines(runs: Sequence[Run], titles: dict[str, str]) -> list[Chart]:
         if series:
             charts.append(line_chart(title, series))
     return charts
+
+
+def _shares(run: Run, prefix: str) -> Iterator[Chart]:
+    """A share of 0 is not logged, so another key says at which steps it was measured."""
+    for title, keys, measured in (
+        ("Why episodes ended", _ENDS, "episode/turns_mean"),
+        ("Share of calls that failed", _FAILURES, "tools/failure_rate"),
+    ):
+        zeros = {step: 0.0 for step, _ in run.metrics.points(measured)}
+        series = [
+            Series(label, series_colour(index), sorted((zeros | dict(points)).items()))
+            for index, (label, key) in enumerate(keys.items())
+            if (points := run.metrics.points(key))
+        ]
+        if series:
+            yield stacked_chart(prefix + title, series, are_shares=True)
+        elif zeros:
+            yield from _lines([run], {measured: prefix + title})
 
 
 def _stacks(run: Run, prefix: str) -> list[Chart]:

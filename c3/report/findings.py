@@ -14,6 +14,8 @@ NO_SIGNAL_SHARE = 0.5
 TRUNCATED_SHARE = 0.2
 DISTINCT_SHARE = 0.5
 SAME_ANSWER_SHARE = 0.75
+FAILED_CALL_SHARE = 0.3
+LIMITED_SHARE = 0.3
 FEWEST_QUESTIONS = 4
 SMALLEST_CHANGE = 0.02
 
@@ -27,7 +29,7 @@ class Finding:
 
 def find_troubles(run: Run) -> list[Finding]:
     checks = (_not_finite, _verifier_errors, _reward_up_evaluation_down, _mode_collapse, _no_signal, _truncation)
-    return [finding for check in checks for finding in check(run)]
+    return [finding for check in (*checks, _failed_calls, _limits) for finding in check(run)]
 
 
 def window(values: list[float]) -> int:
@@ -129,3 +131,25 @@ def _truncation(run: Run) -> Iterator[Finding]:
             + (f" {thinking:.0%} ended while thinking, with no answer." if thinking else ""),
             "They are judged unfinished. Raise rollout.max_new_tokens, or look for loops.",
         )
+
+
+def _failed_calls(run: Run) -> Iterator[Finding]:
+    shares = run.metrics.values("tools/failure_rate")
+    if shares and recent(shares) >= FAILED_CALL_SHARE:
+        yield Finding(
+            "Tool calls fail",
+            f"Lately, {recent(shares):.0%} of calls were bad, raised, timed out or crashed.",
+            "Read their results below. A model that writes bad calls may need a worked example.",
+        )
+
+
+def _limits(run: Run) -> Iterator[Finding]:
+    steps = [step for step, _ in run.metrics.points("episode/turns_mean")]
+    for limit in ("max_turns", "max_episode_tokens", "max_len") if steps else ():
+        logged = dict(run.metrics.points(f"episode/end/{limit}"))
+        if (share := recent([logged.get(step, 0.0) for step in steps])) >= LIMITED_SHARE:
+            yield Finding(
+                "Episodes end at a limit",
+                f"Lately, {share:.0%} of episodes were ended by {limit}.",
+                "Unless that is how the task ends, raise the limit or look for loops.",
+            )

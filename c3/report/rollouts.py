@@ -5,53 +5,22 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from c3.errors import InputError
-from c3.mas.tree import FORMAT_VERSION, READABLE_VERSIONS
+from c3.mas.tree import FORMAT_VERSION, READABLE_VERSIONS, Node
 from c3.report.log_files import read_log
-from c3.verifiers.base import Status
+from c3.verifiers.base import Verdict
 from c3.verifiers.hooks import instructions_followed
 
 FILES_READ = 5
 TREES_SHOWN = 12
 _FAILED_TREES_SHOWN = 3
-
-
-class SavedVerdict(BaseModel):
-    reward: float | None
-    status: Status
-    detail: str = ""
-    info: dict[str, Any] = {}
-
-    @property
-    def tests(self) -> list[str]:
-        """How each test of a program ended."""
-        return [str(outcome) for outcome in self.listed("tests")]
-
-    def listed(self, key: str) -> list[Any]:
-        """A list in `info`. A user's verifier may put anything under the same key."""
-        value = self.info.get(key)
-        return value if isinstance(value, list) else []
-
-
-class SavedNode(BaseModel):
-    id: int
-    parent: int | None
-    role: str
-    is_leaf: bool
-    text: str
-    tokens: int | None = None
-    truncated: bool = False
-    thinking_cut: bool = False
-    verdict: SavedVerdict | None = None
-    credit: float | None = None
-    value: float | None = None
 
 
 class SavedQuestion(BaseModel, extra="allow"):
@@ -64,12 +33,12 @@ class SavedQuestion(BaseModel, extra="allow"):
 
 class SavedTree(BaseModel):
     question: SavedQuestion
-    nodes: list[SavedNode]
+    nodes: list[Node]
     mode: str | None = None
     """In evaluation, greedy or sampled."""
 
     @property
-    def verdicts(self) -> list[SavedVerdict]:
+    def verdicts(self) -> list[Verdict]:
         return [node.verdict for node in self.nodes if node.is_leaf and node.verdict]
 
     @property
@@ -80,9 +49,23 @@ class SavedTree(BaseModel):
     def mean_reward(self) -> float | None:
         return fmean(self.rewards) if self.rewards else None
 
-    def instructions(self, verdict: SavedVerdict) -> list[tuple[str, bool]]:
+    @cached_property
+    def has_turns(self) -> bool:
+        return any(node.turn for node in self.nodes)
+
+    @cached_property
+    def has_rounds(self) -> bool:
+        return any(node.round for node in self.nodes)
+
+    def instructions(self, verdict: Verdict) -> list[tuple[str, bool]]:
         """Each instruction of the question, and whether the response followed it."""
         return instructions_followed(self.question.model_extra or {}, verdict.info)
+
+    @staticmethod
+    def tests(verdict: Verdict) -> list[str]:
+        """How each test of a program ended. A user's verifier may put anything under the same key."""
+        outcomes = verdict.info.get("tests")
+        return list(map(str, outcomes)) if isinstance(outcomes, list) else []
 
 
 @dataclass
@@ -95,6 +78,8 @@ class Sample:
     trees: list[SavedTree] = field(default_factory=list)
     instructions: dict[str, Counter[bool]] = field(default_factory=lambda: defaultdict(Counter))
     tests: Counter[str] = field(default_factory=Counter)
+    calls: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """By tool, how its calls ended."""
     errors: Counter[str] = field(default_factory=Counter)
     questions_by_answer: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     """Keyed by the answer's hash, since an evaluation's answers can be many and long."""
@@ -102,6 +87,9 @@ class Sample:
     def count(self, tree: SavedTree) -> None:
         self.tree_count += 1
         for node in tree.nodes:
+            for result in node.results if tree.mode != "sampled" else ():
+                # A bad call's name is whatever the model wrote.
+                self.calls["" if result.status == "bad_call" else result.name][result.status] += 1
             if not node.is_leaf or node.verdict is None:
                 continue
             self.questions_by_answer[hash(node.text.strip())].add(tree.question.id)
@@ -109,7 +97,7 @@ class Sample:
                 self.errors[node.verdict.detail] += 1
             # Evaluation's own figures are those of the greedy answers, and the tables should agree with them.
             if tree.mode != "sampled":
-                self.tests.update(node.verdict.tests)
+                self.tests.update(tree.tests(node.verdict))
                 for name, followed in tree.instructions(node.verdict):
                     self.instructions[name][bool(followed)] += 1
 

@@ -1,4 +1,4 @@
-"""The report's tables: runs side by side, what differs between them, and verdicts by instruction or test."""
+"""The report's tables: runs side by side, what differs between them, and verdicts by instruction, test or tool."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def check_tables(run: Run) -> list[CheckTable]:
     tables = []
     for samples in (run.evaluation, run.training):
         ends = samples[:1] + samples[1:][-1:]
-        tables += [_instruction_table(ends), _test_table(ends)] if ends else []
+        tables += [_instruction_table(ends), _test_table(ends), _call_table(ends)] if ends else []
     return [table for table in tables if table.rows]
 
 
@@ -74,6 +74,18 @@ def _test_table(ends: list[Sample]) -> CheckTable:
         for outcome in sorted({outcome for end in ends for outcome in end.tests})[:MOST_CHECK_ROWS]
     }
     return CheckTable(f"Tests by outcome in {ends[0].kind}", [end.step for end in ends], rows)
+
+
+def _call_table(ends: list[Sample]) -> CheckTable:
+    totals = [sum(counts.total() for counts in end.calls.values()) for end in ends]
+    kinds = sorted({(name, status) for end in ends for name, counts in end.calls.items() for status in counts})
+    rows = {
+        f"{name}: {status}" if name else status: [
+            (end.calls[name][status], total) for end, total in zip(ends, totals, strict=True)
+        ]
+        for name, status in kinds[:MOST_CHECK_ROWS]
+    }
+    return CheckTable(f"Tool calls by outcome in {ends[0].kind}", [end.step for end in ends], rows)
 
 
 def _cell(value: Any) -> str:

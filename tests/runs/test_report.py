@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -7,12 +8,13 @@ from hypothesis import strategies as st
 
 from c3.errors import InputError
 from c3.report import charts
+from c3.report.curves import draw_curves
 from c3.report.findings import find_troubles
 from c3.report.page import render_report
 from c3.report.run import load_runs
 from c3.report.tables import check_tables, setting_rows
 from c3.verifiers.base import Verdict
-from support.saved_run import FOLLOWED, MISSED, duo_tree, save_run, steps
+from support.saved_run import FOLLOWED, MISSED, duo_tree, save_run, steps, tool_tree
 
 
 def troubles(folder, metrics, **rollouts):
@@ -109,6 +111,36 @@ def test_a_run_in_progress_is_read_up_to_its_torn_lines(tmp_path):
     assert (done.returncode, done.stdout.strip()) == (0, str(folder / "report.html")), done.stderr
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert '<td>3 <span class="tag">unfinished' in page and "half a pair" in page
+
+
+def test_a_tree_of_version_1_opens(tmp_path):
+    folder = save_run(tmp_path / "run", steps(3), rollouts={3: [duo_tree()]})
+    (path,) = (folder / "rollouts").iterdir()
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 1}) + "\n")
+    page = render_report([folder])
+    assert "answer 1.5" in page and "turn 1" not in page and "<h2>Episodes" not in page
+
+
+def test_a_long_episode_keeps_its_first_and_last_turns(tmp_path):
+    page = render_report([save_run(tmp_path / "run", steps(3), rollouts={3: [tool_tree("x" * 10**6, turns=2000)]})])
+    assert "1988 turns are left out" in page and "turn 2002" in page and len(page) < 100_000
+
+
+def test_failed_calls_and_causes_of_ending_are_drawn_counted_and_flagged(tmp_path):
+    metrics = steps(10, **{"episode/turns_mean": lambda step: 3, "tools/failure_rate": lambda step: 0.5 * (step > 8)})
+    metrics[0] |= {"episode/end/max_len": 1.0}
+    for row in metrics[8:]:
+        row |= {"episode/end/max_turns": 0.75, "episode/end/answered": 0.25, "tools/timeout_rate": 0.5}
+    (run,) = load_runs([save_run(tmp_path / "run", metrics, rollouts={3: [tool_tree()]})])
+    legends = {chart.title: [entry[1:] for entry in chart.legend] for chart in draw_curves([run]).episodes}
+    assert legends == {
+        "Turns": [("run", 3)],
+        "Why episodes ended": [("answered", 0.25), ("max_turns", 0.75), ("max_len", 0)],
+        "Share of calls that failed": [("timeout", 0.5)],
+    }
+    assert [table.rows for table in check_tables(run)] == [{"bad_call": [(2, 3)], "lookup: ok": [(1, 3)]}]
+    failing, limited = find_troubles(run)
+    assert "50% of calls" in failing.evidence and "75% of episodes were ended by max_turns" in limited.evidence
 
 
 def test_a_run_that_has_only_just_started_has_a_report(tmp_path):

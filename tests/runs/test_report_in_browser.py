@@ -6,7 +6,7 @@ from playwright.sync_api import sync_playwright
 
 from c3.report.page import render_report
 from c3.verifiers.base import Verdict
-from support.saved_run import duo_tree, save_run, steps
+from support.saved_run import duo_tree, save_run, steps, tool_tree
 
 MARKUP = """</div></script><script>window.ran = 1</script><img src="x.png" onerror="window.ran = 1">{{ 7 * 7 }} &lt;"""
 
@@ -66,6 +66,22 @@ def test_a_tree_is_drawn_with_children_beside_their_parent_and_their_credits(tmp
     assert "mean reward 0.75" in plans.first.locator("> .node").inner_text()
     parent, child = (plans.last.locator(".node").nth(index).bounding_box() for index in (0, 1))
     assert child["x"] > parent["x"] + parent["width"] and child["y"] == parent["y"]
+
+
+def test_turns_run_down_the_page_with_their_calls_results_and_ends(tmp_path, open_report):
+    page = open_report(save_run(tmp_path / "run", steps(3), {1: [tool_tree(MARKUP)]}), bypass_csp=True)
+    nodes = page.locator(".drawing ul .node")
+    first, second, answer, retry = (nodes.nth(index).bounding_box() for index in range(4))
+
+    assert second["x"] == first["x"] and second["y"] > first["y"] + first["height"]
+    assert answer["x"] == retry["x"] > second["x"] + second["width"] and answer["y"] == second["y"]
+    assert "step reward 0.25" in nodes.first.inner_text() and "mean reward 0.5" in nodes.nth(1).inner_text()
+    assert page.locator(".call .status").all_inner_texts() == ["ok", "bad call", "bad call", "not run"]
+    assert page.locator(".call .text").all_inner_texts()[:2] == ["Ready.", MARKUP]
+    assert "turn 5" in nodes.last.inner_text() and page.locator(".end").inner_text() == "ended by max_turns"
+    assert page.evaluate("window.ran") is None and page.locator("img").count() == 0
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_rollouts_are_filtered_by_step_verdict_and_text(tmp_path, open_report):

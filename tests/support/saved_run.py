@@ -1,8 +1,10 @@
 """Writes run folders with chosen metrics and rollouts, through the same code that the trainer saves them with."""
 
 import json
+from dataclasses import replace
 
 from c3.data.question import Question
+from c3.environments.base import ToolCall, ToolResult
 from c3.mas.tree import Node, Tree
 from c3.verifiers.base import Verdict, VerifierSpec
 from openrlhf.run_folder.metadata import describe_run, write_run
@@ -42,6 +44,22 @@ def duo_tree(number=1, text=None, question="Write about the sea.", verdicts=(FOL
             nodes.append(Node(len(nodes), plan, 1, "actor", True, text=answer, verdict=verdict, credit=0.25))
     messages = [{"role": "user", "content": question}]
     return Tree(Question(f"set:{number}", "set", messages, row, (VerifierSpec("ifeval"),)), nodes)
+
+
+def tool_tree(result="512", turns=3):
+    """A call, then two alternatives: an answer, and bad calls until the last turn."""
+    call, bad = ToolCall("lookup", {"key": result}), ToolCall("", problem="the call is not valid JSON")
+    nodes = [
+        Node(0, None, 0, "agent", False, text="Asking.", observation="Ready.", reward=0.25),
+        Node(1, 0, 1, "agent", False, text="Looking.", calls=[call], results=[ToolResult("lookup", result, seconds=2)]),
+        Node(2, 1, 2, "agent", True, text="It is 512.", verdict=Verdict(1.0, "correct"), credit=1.0, end="answered"),
+    ]
+    for parent in [1, *range(3, turns + 2)]:
+        told = [ToolResult("", bad.problem, "bad_call")]
+        nodes.append(Node(len(nodes), parent, len(nodes) - 1, "agent", False, text="Again.", calls=[bad], results=told))
+    nodes[-1] = replace(nodes[-1], is_leaf=True, results=[], verdict=Verdict(0.0, "incorrect"), end="max_turns")
+    question = Question("set:1", "set", [{"role": "user", "content": "Where is moss?"}], {}, ())
+    return Tree(question, [replace(node, turn=node.depth) for node in nodes])
 
 
 def save_run(folder, metrics=(), rollouts=None, evaluations=None, config=None):
