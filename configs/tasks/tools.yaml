@@ -4,19 +4,13 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 environment:
   tools: [c3.data.generators.lockers:locker]
   max_turns: 2
-  # A worked example. Only the right number is rewarded, never the call.
-  system_prompt: |-
-    Example:
-    User: Where is the book about moss? Put the number in \boxed{}.
-    Assistant: <call>locker(topic="moss")</call>
-    User: <result>512</result>
-    Assistant: It is in locker \boxed{512}.
+  # Only the right number is rewarded, never the call.
   verifier: math
   train_datasets:
-    - {name: lockers, generate: lockers, count: 256}
+    - {name: lockers, generate: lockers, count: 256, options: {worked_example: true}}
   eval_suites:
     # Its topics never occur in training.
-    - {name: heldout, generate: lockers, count: 90}
+    - {name: heldout, generate: lockers, count: 90, options: {worked_example: true}}
 trainer:
   max_steps: 12
   rollout: {batch_size: 8, n_samples_per_prompt: 8, max_new_tokens: 24}

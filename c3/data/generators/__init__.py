@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from c3.data.generators.arithmetic import ArithmeticOptions, arithmetic_rows
 from c3.data.generators.instructions import InstructionOptions, instruction_rows
-from c3.data.generators.lockers import locker_rows
+from c3.data.generators.lockers import LockerOptions, locker_rows
 from c3.data.validation import validated
 from c3.errors import InputError, nearest
 from c3.verifiers import modebench_tasks
@@ -41,7 +41,7 @@ GENERATORS = {
         "Everyday requests with one easy instruction", "ifeval", InstructionOptions, instruction_rows
     ),
     "arithmetic": Generator("One-step word problems", "math", ArithmeticOptions, arithmetic_rows),
-    "lockers": Generator("Numbers that only a tool can look up", "math", _NoOptions, locker_rows),
+    "lockers": Generator("Numbers that only a tool can look up", "math", LockerOptions, locker_rows),
     **{
         domain: Generator("Problems with several solutions", "modebench", _NoOptions, partial(_modebench_rows, domain))
         for domain in modebench_tasks.GENERATORS

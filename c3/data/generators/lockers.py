@@ -19,6 +19,17 @@ _QUESTIONS = (
     "Tell me the locker number for {topic}.",
     "What is the locker number of the book on {topic}?",
 )
+_EXAMPLE = (
+    ("user", "Where is the book about moss?"),
+    ("assistant", '<call>locker(topic="moss")</call>'),
+    ("user", "<result>512</result>"),
+    ("assistant", "It is in locker \\boxed{512}."),
+)
+
+
+class LockerOptions(BaseModel, extra="forbid"):
+    worked_example: bool = False
+    """Open each chat with one solved question, in the text format for models that have no tool format."""
 
 
 def locker(topic: str) -> str:
@@ -32,11 +43,12 @@ def locker(topic: str) -> str:
     return str(100 + zlib.crc32(name.encode()) % 900)
 
 
-def locker_rows(count: int, seed: int, split: str, options: BaseModel) -> Iterator[dict[str, str]]:
+def locker_rows(count: int, seed: int, split: str, options: LockerOptions) -> Iterator[dict[str, object]]:
     """The splits share no topic, so a held-out number cannot be remembered."""
     topics = [topic for index, topic in enumerate(TOPICS) if (index % _HELD_OUT_EVERY == 0) == (split == "test")]
     asked = [(topic, question) for topic in topics for question in _QUESTIONS]
     random.Random(f"lockers/{split}/{seed}").shuffle(asked)
     for index in range(count):
         topic, question = asked[index % len(asked)]
-        yield {"problem": question.format(topic=topic) + " Put the number in \\boxed{}.", "answer": locker(topic)}
+        turns = [*(_EXAMPLE if options.worked_example else ()), ("user", question.format(topic=topic))]
+        yield {"prompt": [{"role": role, "content": text} for role, text in turns], "answer": locker(topic)}
