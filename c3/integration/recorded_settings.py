@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
 
 from c3.integration.flags import trainer_flags
 from openrlhf.cli.train_ppo_ray_tooling import FlagError
+from openrlhf.run_folder.record import RunRecord
 from openrlhf.run_folder.redaction import REDACTED
 from openrlhf.trainer.resume import MAY_CHANGE_ON_RESUME
 
@@ -20,7 +20,7 @@ def default_settings(plugins: Sequence[str]) -> dict[str, object]:
     return trainer_flags(tuple(plugins)).defaults()
 
 
-def defaults_of_run(saved: Mapping[str, Any], plugins: Sequence[str]) -> dict[str, object]:
+def defaults_of_run(saved: RunRecord, plugins: Sequence[str]) -> dict[str, object]:
     """The run's own values, to stand in for today's defaults and shipped presets when it is resumed."""
     flags = trainer_flags(tuple(plugins))
     try:

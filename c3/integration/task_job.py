@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from c3.errors import InputError
 from c3.integration.episode_services import EpisodeServices, task_team
@@ -20,6 +20,7 @@ from c3.integration.scoring import cluster_scorer, rehearse_scoring, remote_scor
 from c3.integration.task_datasets import load_task_data
 from openrlhf.run_folder.files import locate_run
 from openrlhf.run_folder.metadata import describe_run
+from openrlhf.run_folder.record import RunRecord
 from openrlhf.settings import Settings, flat, updated
 from openrlhf.trainer.batch_feed import planned_steps
 from openrlhf.trainer.job import FittedPrompts, Job
@@ -64,7 +65,7 @@ def build_job(task_name: str, argv: Sequence[str]) -> Job:
     if args.critic.model_name_or_path:
         models["value.critic"] = args.critic.model_name_or_path
 
-    def describe(hardware: Mapping[str, object]) -> dict[str, Any]:
+    def describe(hardware: Mapping[str, object]) -> RunRecord:
         return describe_run(
             command=argv,
             config=config,

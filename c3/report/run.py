@@ -6,12 +6,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from c3.errors import InputError
 from c3.report.metrics import Metrics, read_metrics
 from c3.report.rollouts import Sample, read_samples
 from openrlhf.run_folder.metadata import RunMetadataError, read_run
+from openrlhf.run_folder.record import RunRecord
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Run:
     name: str
     colour: str
     """The CSS class that marks this run throughout the page."""
-    description: dict[str, Any]
+    description: RunRecord
     metrics: Metrics
     training: list[Sample]
     evaluation: list[Sample]
@@ -37,7 +37,7 @@ def series_colour(index: int) -> str:
     return f"c{index % 8}"
 
 
-def read_description(folder: Path) -> dict[str, Any]:
+def read_description(folder: Path) -> RunRecord:
     """A run's `run.json`, or an error that the `c3` command shows without a traceback."""
     try:
         return read_run(folder)

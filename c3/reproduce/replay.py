@@ -16,6 +16,7 @@ from c3.reproduce.saved_task import changed_documents, restore_task, task_folder
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
 from openrlhf.run_folder.metadata import differences
 from openrlhf.run_folder.provenance import foreign_repository
+from openrlhf.run_folder.record import RunRecord
 from openrlhf.run_folder.redaction import REDACTED, redact_config
 from openrlhf.settings import flat
 
@@ -23,7 +24,7 @@ _PLACES = ("task", "run_dir", "run_id", "eval.dump_path")
 _KNOWN_ONLY_IN_TRAINING = ("nodes", "placement.*", "memory_plan.*")
 
 
-def replay_flags(saved: Mapping[str, Any], run_dir: Path, overrides: Sequence[str] = ()) -> list[str]:
+def replay_flags(saved: RunRecord, run_dir: Path, overrides: Sequence[str] = ()) -> list[str]:
     """The trainer's flags for the same run in `run_dir`. A task that must be restored goes to its `inputs/`."""
     task = restore_task(saved, run_dir / "inputs") if changed_documents(saved) else Path(saved["task"]["path"])
     flags = [
@@ -39,7 +40,7 @@ def replay_flags(saved: Mapping[str, Any], run_dir: Path, overrides: Sequence[st
     return [*flags, *_drifted_settings(BEFORE_THE_SETTING | saved["config"], now), *overrides]
 
 
-def list_differences(saved: Mapping[str, Any], overrides: Sequence[str] = ()) -> list[str]:
+def list_differences(saved: RunRecord, overrides: Sequence[str] = ()) -> list[str]:
     """How a run with `replay_flags` would differ from the saved one. It reads all the data."""
     with tempfile.TemporaryDirectory() as scratch:
         flags = replay_flags(saved, Path(scratch), overrides)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import yaml
 from c3.data.documents import read_document
 from c3.data.paths import find_path
 from openrlhf.run_folder.documents import redacted_copy
+from openrlhf.run_folder.record import Document, RunRecord
 from openrlhf.run_folder.redaction import REDACTED, secret_values
 
 _NAMES_A_PATH = re.compile(
@@ -21,18 +21,18 @@ _NAMES_A_PATH = re.compile(
 )
 
 
-def changed_documents(saved: Mapping[str, Any]) -> list[str]:
+def changed_documents(saved: RunRecord) -> list[str]:
     """The paths of the run's task and role files that no longer hold what it saved."""
     return [document["path"] for document in (saved["task"], saved["roles"]) if document and not _is_intact(document)]
 
 
-def task_folder(saved: Mapping[str, Any]) -> Path:
+def task_folder(saved: RunRecord) -> Path:
     """Where the task's relative paths start. If its folder is gone, the same place under the working directory."""
     folder = Path(saved["task"]["path"]).parent
     return folder if folder.is_dir() else Path(os.path.abspath(os.path.relpath(folder, saved["working_directory"])))
 
 
-def restore_task(saved: Mapping[str, Any], target: Path) -> Path:
+def restore_task(saved: RunRecord, target: Path) -> Path:
     """Writes the saved task and roles into `target`, with paths that work from there, and returns the task file."""
     target.mkdir(parents=True, exist_ok=True)
     task = target / f"{Path(saved['task']['path']).stem}.yaml"
@@ -51,7 +51,7 @@ def without_credentials(text: str) -> str:
     return text.replace(f"{REDACTED}@", "")
 
 
-def _is_intact(document: Mapping[str, str]) -> bool:
+def _is_intact(document: Document) -> bool:
     try:
         return redacted_copy(Path(document["path"]), secret_values([], {})) == document["text"]
     except (OSError, ValueError):

@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
 from unittest import mock
 
 import psutil
@@ -32,7 +31,7 @@ OBJECT_STORE_SHARE = 0.1
 
 
 @contextmanager
-def embedded_ray(**init_options: Any) -> Iterator[None]:
+def embedded_ray(**init_options: object) -> Iterator[None]:
     """Run a one-node Ray for the length of the block. Options go to `ray.init`."""
     before = set(psutil.Process().children(recursive=True))
     with tempfile.TemporaryDirectory(prefix="openrlhf-") as rendezvous:
@@ -49,7 +48,7 @@ def embedded_ray(**init_options: Any) -> Iterator[None]:
                 _end(ours)
 
 
-def _start(init_options: dict[str, Any]) -> None:
+def _start(init_options: dict[str, object]) -> None:
     import ray
     from ray._private import node, ray_constants, services
 

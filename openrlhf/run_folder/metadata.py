@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from openrlhf import upstream_pin
 from openrlhf.run_folder import provenance
 from openrlhf.run_folder.documents import flat_values, redacted_copy
+from openrlhf.run_folder.record import Document, RunRecord
 from openrlhf.run_folder.redaction import REDACTED, redact_command, redact_config, redact_text, secret_values
 from openrlhf.run_folder.user_code import user_files
 from openrlhf.utils.errors import UsageError
@@ -53,22 +54,22 @@ class RunMetadataError(UsageError):
 def describe_run(
     *,
     command: Sequence[str],
-    config: Mapping[str, Any],
+    config: Mapping[str, object],
     seed: int,
     task_file: Path,
     roles_file: Path | None,
     models: Mapping[str, str],
-    data_files: Sequence[Mapping[str, Any]],
-    hardware: Mapping[str, Any] | None = None,
+    data_files: Sequence[Mapping[str, object]],
+    hardware: Mapping[str, object] | None = None,
     other_files: Iterable[Path] = (),
     verifiers: Iterable[str] = (),
-) -> dict[str, Any]:
+) -> RunRecord:
     """The content of `run.json`, free of secrets. `command` holds the trainer's flags; `config` has dotted names."""
     secrets = secret_values(command, config)
     task = _document(task_file, secrets)
     named = [*flat_values(task["text"]).values(), *config.values(), *verifiers]
     files = [*user_files(named, task_file.parent), *other_files]
-    description = {
+    description: RunRecord = {
         "version": FORMAT_VERSION,
         "created": time.time(),
         "command": [redact_text(word, secrets) for word in redact_command(command)],
@@ -89,11 +90,11 @@ def describe_run(
         "hardware": {**provenance.machine(), **(hardware or {})},
     }
     # Through JSON, so that a fresh description compares equal to the same one read from disk.
-    plain: dict[str, Any] = json.loads(json.dumps(description, default=str))
+    plain: RunRecord = json.loads(json.dumps(description, default=str))
     return plain
 
 
-def write_run(run_dir: Path, description: Mapping[str, Any]) -> None:
+def write_run(run_dir: Path, description: RunRecord) -> None:
     """Writes `run.json` and the copies beside it. It comes last, so a folder that has it has them too."""
     run_dir.mkdir(parents=True, exist_ok=True)
     _write_atomically(run_dir / "task.yaml", description["task"]["text"])
@@ -102,7 +103,7 @@ def write_run(run_dir: Path, description: Mapping[str, Any]) -> None:
     _write_atomically(run_dir / "run.json", json.dumps(description, indent=2) + "\n")
 
 
-def read_run(run_dir: Path) -> dict[str, Any]:
+def read_run(run_dir: Path) -> RunRecord:
     """The description that `write_run` saved."""
     path = run_dir / "run.json"
     if not path.is_file():
@@ -117,17 +118,15 @@ def read_run(run_dir: Path) -> dict[str, Any]:
     for key, kind in _REQUIRED.items():
         if not isinstance(description.get(key), kind):
             raise RunMetadataError(f"{path} is damaged: '{key}' is missing or of the wrong type")
-    return dict(description)
+    return cast(RunRecord, description)
 
 
-def section_values(description: Mapping[str, Any], section: str) -> Mapping[str, Any]:
+def section_values(description: RunRecord, section: str) -> Mapping[str, object]:
     """What one section says about a run, by dotted key: the values that `differences` compares."""
     return _SECTIONS[section](description)
 
 
-def differences(
-    saved: Mapping[str, Any], current: Mapping[str, Any], sections: Iterable[str], ignore: Iterable[str] = ()
-) -> list[str]:
+def differences(saved: RunRecord, current: RunRecord, sections: Iterable[str], ignore: Iterable[str] = ()) -> list[str]:
     """One line for each key that differs in the given sections, leaving out keys that match an `ignore` pattern.
 
     The sections are task, roles, data, config, models, code, packages and hardware. Where a file lies does not
@@ -144,7 +143,7 @@ def differences(
     return lines
 
 
-def _document(path: Path, secrets: list[str]) -> dict[str, str]:
+def _document(path: Path, secrets: list[str]) -> Document:
     return {"path": os.path.abspath(path), "text": redacted_copy(path, secrets)}
 
 
@@ -157,8 +156,8 @@ def _write_atomically(path: Path, text: str) -> None:
     partial.replace(path)
 
 
-def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+def _flatten(tree: Mapping[str, object], prefix: str = "") -> dict[str, object]:
+    flat: dict[str, object] = {}
     for key, value in tree.items():
         if isinstance(value, Mapping):
             flat.update(_flatten(value, f"{prefix}{key}."))
@@ -167,13 +166,13 @@ def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _show(value: Any) -> str:
+def _show(value: object) -> str:
     return "absent" if value is _ABSENT else json.dumps(value, ensure_ascii=False)
 
 
-_SECTIONS: dict[str, Callable[[Mapping[str, Any]], Mapping[str, Any]]] = {
+_SECTIONS: dict[str, Callable[[RunRecord], Mapping[str, object]]] = {
     "task": lambda run: flat_values(run["task"]["text"]),
-    "roles": lambda run: flat_values(run["roles"]["text"]) if run.get("roles") else {},
+    "roles": lambda run: flat_values(roles["text"]) if (roles := run.get("roles")) else {},
     "data": lambda run: {
         f"{entry['use']} set '{entry['name']}'": f"{entry['rows']} rows, SHA-256 {entry['sha256']}"
         for entry in run["data"]

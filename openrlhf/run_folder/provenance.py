@@ -25,13 +25,13 @@ _SAMPLES_PER_FILE = 256
 _SAMPLE_BYTES = 16 * 1024
 
 
-def project_code() -> dict[str, Any]:
+def project_code() -> dict[str, object]:
     """The commit of the code that is running, and a hash of its source, which also tells two dirty trees apart."""
     digest = _source_digest(_SOURCE_ROOT)
     return {**_project_commit(digest), "source_sha256": digest}
 
 
-def foreign_repository(folder: Path) -> dict[str, Any] | None:
+def foreign_repository(folder: Path) -> dict[str, object] | None:
     """The state of the repository that holds a folder, unless there is none or it is this project's."""
     top = _git(folder, "rev-parse", "--show-toplevel")
     return None if top is None or Path(top).resolve() == _SOURCE_ROOT else _git_state(folder)
@@ -48,7 +48,7 @@ def package_versions() -> dict[str, str]:
     return dict(sorted(versions.items()))
 
 
-def machine() -> dict[str, Any]:
+def machine() -> dict[str, object]:
     """What can be said of this machine without loading torch."""
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"^model name\s*: (.+)$", cpuinfo.read_text(), re.MULTILINE) if cpuinfo.exists() else None
@@ -79,7 +79,7 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _project_commit(digest: str) -> dict[str, Any]:
+def _project_commit(digest: str) -> dict[str, object]:
     if (_SOURCE_ROOT / ".git").exists():
         return _git_state(_SOURCE_ROOT)
     origin = _install_origin()
@@ -106,16 +106,16 @@ def _install_origin() -> dict[str, Any]:
     return {}
 
 
-def _build_info() -> dict[str, Any]:
+def _build_info() -> dict[str, object]:
     """What the build noted in the vendored tree about the checkout that it ran in."""
     for folder in openrlhf.__path__:
         if (path := Path(folder) / "build_info.json").is_file():
-            info: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+            info: dict[str, object] = json.loads(path.read_text(encoding="utf-8"))
             return info
     return {}
 
 
-def _git_state(folder: Path) -> dict[str, Any]:
+def _git_state(folder: Path) -> dict[str, object]:
     changes = _git(folder, "status", "--porcelain", "--untracked-files=no")
     return {"commit": _git(folder, "rev-parse", "HEAD"), "dirty": None if changes is None else bool(changes)}
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 REDACTED = "<redacted>"
 
@@ -51,13 +50,13 @@ def redact_command(command: Sequence[str]) -> list[str]:
     return redacted
 
 
-def redact_config(config: Mapping[str, Any]) -> dict[str, Any]:
+def redact_config(config: Mapping[str, object]) -> dict[str, object]:
     """The settings without secrets, at any depth. Tuples become lists."""
-    redacted: dict[str, Any] = _redact_value("", config, secret_values([], config))
-    return redacted
+    secrets = secret_values([], config)
+    return {name: _redact_value(name, value, secrets) for name, value in config.items()}
 
 
-def secret_values(command: Sequence[str], config: Mapping[str, Any]) -> list[str]:
+def secret_values(command: Sequence[str], config: Mapping[str, object]) -> list[str]:
     """Every secret in the command, the settings and the environment, for `redact_text`."""
     named = [*_leaves("", config), *os.environ.items()]
     found = {value for _, value in _secret_arguments(command)}
@@ -79,7 +78,7 @@ def _secret_arguments(command: Sequence[str]) -> Iterator[tuple[int, str]]:
             yield index + 1, command[index + 1]
 
 
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
+def _leaves(name: str, value: object) -> Iterator[tuple[str, str]]:
     if isinstance(value, Mapping):
         for key, child in value.items():
             yield from _leaves(f"{name}.{key}", child)
@@ -90,7 +89,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
         yield name, value
 
 
-def _redact_value(name: str, value: Any, secrets: list[str]) -> Any:
+def _redact_value(name: str, value: object, secrets: list[str]) -> object:
     if isinstance(value, Mapping):
         return {key: _redact_value(f"{name}.{key}", child, secrets) for key, child in value.items()}
     if isinstance(value, list | tuple):

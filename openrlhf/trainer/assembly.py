@@ -8,10 +8,9 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import ray
-from transformers import AutoConfig
+from transformers import AutoConfig, PreTrainedTokenizerBase
 
 from openrlhf.engine.limits import context_length, vocabulary_size
 from openrlhf.settings import settled
@@ -30,7 +29,7 @@ _FAILED_WRITE = re.compile(r"No space left|quota exceeded|failed writing file|un
 
 
 class Models:
-    def __init__(self, job: Job, reservation: Reservation, tokenizer: Any) -> None:
+    def __init__(self, job: Job, reservation: Reservation, tokenizer: PreTrainedTokenizerBase) -> None:
         self._args, self.tokenizer = job.args, tokenizer
         self._templates = {name: spec.chat_template for name, spec in job.policies.items()}
         self._groups: dict[str, WorkerGroup] = {}
@@ -47,7 +46,7 @@ class Models:
             for engine, _ in starting.values():
                 engine.run("sleep")
 
-        def start(name: str, model: str, *model_args: Any, **overrides: Any) -> None:
+        def start(name: str, model: str, *model_args: object, **overrides: object) -> None:
             self._groups[name] = WorkerGroup(reservation.ranks[name], job.args, overrides)
             self._groups[name].start_loading(model, *model_args)
 
@@ -113,7 +112,9 @@ class Models:
         return {name: group for name, group in self._groups.items() if not name.endswith(".reference")}
 
 
-def _start_engines(reservation: Reservation, policy: str, model: str, vocabulary: int) -> tuple[EngineGroup, list[Any]]:
+def _start_engines(
+    reservation: Reservation, policy: str, model: str, vocabulary: int
+) -> tuple[EngineGroup, list[ray.ObjectRef]]:
     """The engines, and references that are ready once they have loaded."""
     args = reservation.args
     if reservation.placement.engine == "transformers":

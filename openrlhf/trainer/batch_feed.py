@@ -6,7 +6,6 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from openrlhf.settings import Settings
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group
@@ -44,8 +43,8 @@ class BatchFeed:
     def __init__(
         self,
         args: Settings,
-        prompts_of: Callable[[int], list[Any]],
-        sample: Callable[[Sequence[Any], int], list[Group]],
+        prompts_of: Callable[[int], list[object]],
+        sample: Callable[[Sequence[object], int], list[Group]],
         position: Position,
     ) -> None:
         self.args, self._prompts_of, self._sample = args, prompts_of, sample

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from openrlhf.run_folder.files import atomic_folder
 from openrlhf.run_folder.provenance import file_sha256
@@ -17,6 +17,15 @@ from openrlhf.utils.errors import RunError, UsageError
 
 FORMAT_VERSION = 1
 _MANIFEST = "state.json"
+
+
+class TrainerState(TypedDict):
+    """What the driver keeps in a checkpoint, beside the ranks' own files."""
+
+    position: dict[str, Any]
+    ranks: dict[str, int]
+    kl_coefficients: dict[str, float]
+    plugins: list[dict[str, Any]]
 
 
 class _BrokenError(Exception):
@@ -29,7 +38,7 @@ class Checkpoints:
         self.keep, self.max_bytes = keep, max_gigabytes * 2**30
 
     def save(
-        self, step: int, state: Mapping[str, Any], write_models: Callable[[Path], None], keep_all: bool = False
+        self, step: int, state: TrainerState, write_models: Callable[[Path], None], keep_all: bool = False
     ) -> Path:
         """Older checkpoints go only once this one is whole, so a failed save spoils none."""
         target = self.folder / f"step_{step:06d}"
@@ -50,7 +59,7 @@ class Checkpoints:
                 shutil.rmtree(path)
         return target
 
-    def newest(self, warn: Callable[[str], None]) -> tuple[Path, dict[str, Any]] | None:
+    def newest(self, warn: Callable[[str], None]) -> tuple[Path, TrainerState] | None:
         """The newest sound checkpoint and its state."""
         for path in self._newest_first():
             try:
@@ -72,7 +81,7 @@ class Checkpoints:
         return sorted(self.folder.glob("step_*"), reverse=True)
 
 
-def _read_manifest(path: Path) -> tuple[dict[str, int], dict[str, str], dict[str, Any]]:
+def _read_manifest(path: Path) -> tuple[dict[str, int], dict[str, str], TrainerState]:
     """The files' sizes, their hashes, and the trainer's state."""
     try:
         manifest = json.loads((path / _MANIFEST).read_text())
@@ -83,10 +92,10 @@ def _read_manifest(path: Path) -> tuple[dict[str, int], dict[str, str], dict[str
         raise _BrokenError("torn", f"{_MANIFEST} is missing or cut short") from None
     if version != FORMAT_VERSION:
         raise UsageError(f"{path} has format version {version}; this release reads {FORMAT_VERSION}")
-    return sizes, hashes, state
+    return sizes, hashes, cast(TrainerState, state)
 
 
-def _checked_state(path: Path) -> dict[str, Any]:
+def _checked_state(path: Path) -> TrainerState:
     sizes, hashes, state = _read_manifest(path)
     found = _sizes(path)
     for name in (name for name, size in sizes.items() if found.get(name) != size):
@@ -106,7 +115,7 @@ def _hashes(folder: Path, names: Collection[str]) -> dict[str, str]:
         return dict(zip(names, threads.map(file_sha256, map(folder.joinpath, names)), strict=True))
 
 
-def _state_hash(state: Mapping[str, Any]) -> str:
+def _state_hash(state: Mapping[str, object]) -> str:
     return hashlib.sha256(json.dumps(state).encode()).hexdigest()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -42,7 +42,7 @@ def has_cluster() -> bool:
 
 
 @contextmanager
-def ray_session(runtime_env: dict[str, Any] | None = None, **embedded_options: Any) -> Iterator[None]:
+def ray_session(runtime_env: Mapping[str, object] | None = None, **embedded_options: object) -> Iterator[None]:
     if not has_cluster():
         with embedded_ray(runtime_env=runtime_env, **{"num_cpus": usable_cores(), **embedded_options}):
             yield
@@ -126,7 +126,7 @@ class Reservation:
         environment["OMP_NUM_THREADS"] = str(self._threads(slot))
         return options | {"scheduling_strategy": NodeAffinitySchedulingStrategy(self.nodes[slot].id, soft=False)}
 
-    def vllm_launch(self, model: str, slots: list[int]) -> tuple[dict[str, Any], dict[str, Any]]:
+    def vllm_launch(self, model: str, slots: list[int]) -> tuple[dict[str, Any], dict[str, object]]:
         """The Ray options and the arguments of one vLLM actor."""
         options = self.actor_options(slots[0])
         gpu_share = options.get("num_gpus", 0)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from openrlhf.run_folder.record import RunRecord
 from openrlhf.settings import Settings, updated
 from openrlhf.trainer.ppo_trainer_plugins import TrainerPlugin
 
@@ -39,7 +40,7 @@ class Job:
     policies: dict[str, PolicySpec]
     text_critic_updates: int
     """Optimizer steps a rollout of a critic that plugins train; 0 if the critic, if any, is upstream's."""
-    describe: Callable[[Mapping[str, object]], dict[str, Any]]
+    describe: Callable[[Mapping[str, object]], RunRecord]
     """Given facts about the hardware, the content of `run.json`."""
     fit_prompts: Callable[[Settings, PreTrainedTokenizerBase, int | None], FittedPrompts]
     """Given the tokenizer and the models' context length, leaves out the prompts that are too long."""
@@ -57,8 +58,8 @@ class Job:
         names = [*(spec.model for spec in self.policies.values()), self.args.critic.model_name_or_path]
         return list(dict.fromkeys(filter(None, names)))
 
-    def prompts(self, epoch: int) -> list[Any]:
-        prompts: list[Any] = []
+    def prompts(self, epoch: int) -> list[object]:
+        prompts: list[object] = []
         for plugin in self.plugins:
             prompts = plugin.datasets(prompts, epoch)
         return prompts

@@ -7,11 +7,17 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import torch
 from peft import get_peft_model
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedModel, SchedulerType
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    SchedulerType,
+)
 
 from openrlhf.cluster.device import DTYPE_NAMES
 from openrlhf.engine.limits import context_length
@@ -33,11 +39,11 @@ _BYTES_A_TRAINED_WEIGHT = 12
 """In a checkpoint: its fp32 copy and Adam's two moments."""
 
 
-def load_tokenizer(job: Job) -> Any:
+def load_tokenizer(job: Job) -> PreTrainedTokenizerBase:
     """The one tokenizer of all policies."""
     os.environ[remote_code.VARIABLE] = str(int(job.args.trust_remote_code))
 
-    def load(model: str) -> Any:
+    def load(model: str) -> PreTrainedTokenizerBase:
         try:
             return get_tokenizer(model, None, use_fast=not job.args.data.disable_fast_tokenizer)
         except (OSError, ValueError) as error:
@@ -88,7 +94,7 @@ class ModelOutlines:
                 "Leave it out: only the transformers engine, with ds.lora.sync adapter, can follow such an adapter."
             )
 
-    def rehearse_saving(self, tokenizer: Any) -> None:
+    def rehearse_saving(self, tokenizer: PreTrainedTokenizerBase) -> None:
         """Save all but the weights, so that the run's last act is not the first to try."""
         for model in self._policies:
             with tempfile.TemporaryDirectory() as folder, generation_config_as_loaded():

@@ -10,18 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from openrlhf.run_folder.files import StepFile, atomic_folder
 from openrlhf.terminal.display import Terminal, headline_figures
 from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.trainer.assembly import Models
 from openrlhf.trainer.batch_feed import BatchFeed, Position, planned_steps, step_seed
-from openrlhf.trainer.checkpoints import Checkpoints
+from openrlhf.trainer.checkpoints import Checkpoints, TrainerState
 from openrlhf.trainer.divergence import DivergedError, DivergenceWatch
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group
 from openrlhf.trainer.ppo_utils.dynamic_filtering import NothingPassesError
+from openrlhf.trainer.ppo_utils.experience import Experience
 from openrlhf.trainer.ppo_utils.length_penalty import apply_length_penalties
 from openrlhf.trainer.sync_check import check_weight_sync
 from openrlhf.trainer.trackers import Trackers
@@ -138,7 +138,7 @@ class PluginTrainer:
             # The batch in progress must end while its engines and verifiers still stand.
             thread.shutdown(cancel_futures=True)
 
-    def _sample(self, prompts: Sequence[Any], seed: int) -> list[Group]:
+    def _sample(self, prompts: Sequence[object], seed: int) -> list[Group]:
         groups: list[Group] = []
         for plugin in self._job.plugins:
             groups = plugin.rollouts(groups, prompts, seed)
@@ -201,7 +201,7 @@ class PluginTrainer:
         self.terminal.say(f"Finished. The model is in {self.run_dir / 'final'}")
 
     def _save(self) -> None:
-        state = {
+        state: TrainerState = {
             "position": asdict(self._position),
             "ranks": self._models.rank_counts(),
             "kl_coefficients": {name: float(learner.kl_ctl.value) for name, learner in self.learners.items()},
@@ -222,7 +222,7 @@ class PluginTrainer:
             self._load(*found)
         self._metrics_file.keep_through(self.step or -1)
 
-    def _load(self, folder: Path, state: dict[str, Any]) -> None:
+    def _load(self, folder: Path, state: TrainerState) -> None:
         self._models.load(folder)
         self._position = Position(**state["position"])
         self._saved_step = self.step
@@ -233,7 +233,7 @@ class PluginTrainer:
         self.terminal.say(f"Resuming from step {self.step}")
 
 
-def _rows_of(groups: Sequence[Group], policy: str) -> list[Any]:
+def _rows_of(groups: Sequence[Group], policy: str) -> list[Experience]:
     return [row for group in groups for row, owner in zip(group.rows, group.policies, strict=True) if owner == policy]
 
 

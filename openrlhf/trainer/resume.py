@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from openrlhf.run_folder.metadata import differences, read_run
+from openrlhf.run_folder.record import RunRecord
 from openrlhf.trainer.job import Job
 from openrlhf.utils.errors import UsageError
 
@@ -33,7 +33,7 @@ MAY_CHANGE_ON_RESUME = (
 _OWN_FILES = ("metrics.jsonl", "checkpoints", "final", "task.yaml", "roles.json")
 
 
-def started_run(run_dir: Path) -> dict[str, Any] | None:
+def started_run(run_dir: Path) -> RunRecord | None:
     """The description of the run in this folder, if that got as far as its first metrics."""
     return read_run(run_dir) if all((run_dir / name).exists() for name in ("run.json", "metrics.jsonl")) else None
 
@@ -42,25 +42,25 @@ def is_finished(job: Job) -> bool:
     """Refuse a folder that holds another run, or files that this one would overwrite."""
     now = job.describe({})
     if not (job.run_dir / "run.json").exists():
-        sources = {now[part]["path"] for part in ("task", "roles") if now[part]}
+        sources = {document["path"] for document in (now["task"], now["roles"]) if document}
         for path in (job.run_dir / name for name in _OWN_FILES):
             if str(path) in sources or (path.exists() and path.suffix not in (".yaml", ".json")):
                 raise UsageError(f"{job.run_dir} is not a run folder, and a run would overwrite its {path.name}")
         return False
     saved = read_run(job.run_dir)
-    changed = _changes(saved | {"config": {**job.unrecorded, **saved["config"]}}, now)
+    changed = _changes({**saved, "config": {**job.unrecorded, **saved["config"]}}, now)
     if changed and (job.run_dir / "metrics.jsonl").exists():
         listed = "".join(f"\n  {line}" for line in changed)
         raise UsageError(f"{job.run_dir} holds a different run; undo the change or give a new --run_dir:{listed}")
     return (job.run_dir / "final").exists()
 
 
-def _changes(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
+def _changes(saved: RunRecord, now: RunRecord) -> list[str]:
     sections, ignored = ["task", "roles", "data", "config"], list(MAY_CHANGE_ON_RESUME)
     # A server may move, but a reward function is part of the experiment.
     if not any(str(run["config"]["reward.remote_url"]).endswith(".py") for run in (saved, now)):
         ignored.append("*reward.remote_url")
-    if now["config"]["ds.zero_stage"] < 3:
+    if now["config"]["ds.zero_stage"] != 3:
         ignored.append("*ds.enable_sleep")
     # A Hub model has no known revision on a machine that has yet to download it.
     if all(model["revision"] for run in (saved, now) for model in run["models"].values()):

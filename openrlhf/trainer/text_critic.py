@@ -6,9 +6,9 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
+from transformers import PreTrainedTokenizerBase
 
 from openrlhf.trainer.ppo_utils.batch_plan import make_row
 from openrlhf.trainer.ppo_utils.experience import Experience
@@ -25,7 +25,7 @@ class Example:
 
 
 class TextCritic:
-    def __init__(self, workers: WorkerGroup, tokenizer: Any, context: int | None = None) -> None:
+    def __init__(self, workers: WorkerGroup, tokenizer: PreTrainedTokenizerBase, context: int | None = None) -> None:
         self.workers = workers
         self.tokenizer = tokenizer
         self.max_len = context - 1 if context else sys.maxsize

@@ -36,7 +36,7 @@ class WorkerGroup(RayActorGroup):
         own = updated(args, {**planned, **driver_only, **overrides})
         self.strategy = DeviceStrategy(own, upstream_namespace(own))
 
-    def start_loading(self, *model_args: Any) -> None:
+    def start_loading(self, *model_args: object) -> None:
         master, *others = self._actor_handlers
         built = [master.build(len(others) + 1, 0, None, None)]
         if others:
@@ -48,7 +48,7 @@ class WorkerGroup(RayActorGroup):
     def finish_loading(self) -> None:
         self.forward_pass = ray.get(self._loading)[-1]
 
-    def run(self, method: str, *args: Any, **kwargs: Any) -> list[Any]:
+    def run(self, method: str, *args: object, **kwargs: object) -> list[Any]:
         return list(ray.get(self.async_run_method(method, *args, **kwargs)))
 
     @contextmanager

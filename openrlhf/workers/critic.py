@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import torch
+from deepspeed import DeepSpeedEngine
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from openrlhf.models import ValueLoss, aggregate_loss
@@ -31,8 +32,8 @@ class ProbabilityLoss(torch.nn.Module):
         offsets: torch.Tensor,
         targets: torch.Tensor,
         action_mask: torch.Tensor,
-        **scale: Any,
-    ) -> Any:
+        **scale: object,
+    ) -> torch.Tensor:
         logits = values.float() + offsets
         if self.kind == "bce":
             losses = binary_cross_entropy_with_logits(logits, targets, reduction="none")
@@ -42,14 +43,15 @@ class ProbabilityLoss(torch.nn.Module):
 
 
 class CriticWorker(PlannedUpdates, CriticModelActor.__ray_actor_class__):
-    critic: Any
+    critic: DeepSpeedEngine
+    """Or the `PackedCritic` that stands in for it."""
     model_kind = "critic"
 
     @property
-    def engine(self) -> Any:
+    def engine(self) -> DeepSpeedEngine:
         return self._engine
 
-    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: Any) -> savings.ForwardPass:
+    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> savings.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
         self._engine = self.critic
         savings.fuse_step(self._engine, strategy.settings)

@@ -9,16 +9,16 @@ The state remains DeepSpeed's own, so checkpoints do not change. This relies on 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import torch
+from deepspeed import DeepSpeedEngine
 from deepspeed.runtime.zero.stage_1_and_2 import DeepSpeedZeroOptimizer
 from torch import Tensor
 
 PIECE_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}
 
 
-def tune_engine(engine: Any) -> None:
+def tune_engine(engine: DeepSpeedEngine) -> None:
     """Call after `deepspeed.initialize`. An engine whose step would not be the same is left as it is."""
     zero = engine.optimizer
     if not _is_plain_adamw_on_one_rank(engine):
@@ -30,14 +30,14 @@ def tune_engine(engine: Any) -> None:
         _drop_master_copy(zero)
 
 
-def _drop_master_copy(zero: Any) -> None:
+def _drop_master_copy(zero: DeepSpeedZeroOptimizer) -> None:
     """Weights in fp32 can be their own master. Not on a GPU, which the two may leave separately."""
     for master, weights in zip(zero.single_partition_of_fp32_groups, zero.bit16_groups_flat, strict=True):
         master.data = weights
     zero._link_all_hp_params()
 
 
-def _is_plain_adamw_on_one_rank(engine: Any) -> bool:
+def _is_plain_adamw_on_one_rank(engine: DeepSpeedEngine) -> bool:
     zero = engine.optimizer
     return (
         type(zero) is DeepSpeedZeroOptimizer
@@ -50,7 +50,7 @@ def _is_plain_adamw_on_one_rank(engine: Any) -> bool:
 
 
 @torch.no_grad()
-def _step(zero: Any) -> None:
+def _step(zero: DeepSpeedZeroOptimizer) -> None:
     gradients = [[_pieces(_gradient(parameter)) for parameter in group] for group in zero.round_robin_bit16_groups]
     squares = [_sum_of_squares(piece) for group in gradients for pieces in group for piece in pieces]
     norm = torch.stack(squares).sum().sqrt()

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from deepspeed import DeepSpeedEngine
 from deepspeed.runtime.bf16_optimizer import BF16_Optimizer
 from deepspeed.runtime.zero.stage3 import DeepSpeedZeroOptimizer_Stage3
 from deepspeed.runtime.zero.stage_1_and_2 import DeepSpeedZeroOptimizer
@@ -20,7 +21,7 @@ _LARGEST = torch.finfo(torch.float32).max ** 0.5
 """A larger number has no finite square, which Adam and every norm layer need."""
 
 
-def skip_nonfinite_steps(engine: Any) -> None:
+def skip_nonfinite_steps(engine: DeepSpeedEngine) -> None:
     optimizer = engine.optimizer
     if isinstance(optimizer, DeepSpeedZeroOptimizer):
         optimizer.check_grad_overflow = True
@@ -31,12 +32,12 @@ def skip_nonfinite_steps(engine: Any) -> None:
         _guard_step(optimizer)
 
 
-def weights_are_finite(engine: Any) -> bool:
+def weights_are_finite(engine: DeepSpeedEngine) -> bool:
     trained = (parameter for parameter in engine.module.parameters() if parameter.requires_grad)
     return _finite_on_every_rank(getattr(parameter, "ds_tensor", parameter) for parameter in trained)
 
 
-def _guard_stage_3(zero: Any) -> None:
+def _guard_stage_3(zero: DeepSpeedZeroOptimizer_Stage3) -> None:
     update_scale = zero._overflow_check_and_loss_scale_update
 
     def overflows() -> bool:

@@ -6,13 +6,13 @@ import copy
 import gc
 import pkgutil
 import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
-from typing import Any
 
 import ray
 
-_WORKERS_HERE: dict[uuid.UUID, Any] = {}
+_WORKERS_HERE: dict[uuid.UUID, object] = {}
 
 
 class _Host:
@@ -23,19 +23,24 @@ class _Host:
         gc.freeze()
         gc.enable()
 
-    def build(self, key: uuid.UUID, class_path: str, /, *args: Any, **kwargs: Any) -> None:
+    def build(self, key: uuid.UUID, class_path: str, /, *args: object, **kwargs: object) -> None:
         _WORKERS_HERE[key] = pkgutil.resolve_name(class_path)(*args, **kwargs)
 
-    def call(self, key: uuid.UUID, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, key: uuid.UUID, method: str, /, *args: object, **kwargs: object) -> object:
         return getattr(_WORKERS_HERE[key], method)(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class _RemoteMethod:
+    remote: Callable[..., ray.ObjectRef]
 
 
 class Hosted:
     """Used like a Ray actor's handle: `hosted.method.remote(...)`. Call `build` first."""
 
-    def __init__(self, class_path: str, **options: Any) -> None:
+    def __init__(self, class_path: str, **options: object) -> None:
         self._key, self._class_path = uuid.uuid4(), class_path
-        self._host: Any = ray.remote(_Host).options(**options).remote(class_path)
+        self._host: ray.actor.ActorHandle = ray.remote(_Host).options(**options).remote(class_path)
 
     def beside(self, class_path: str) -> Hosted:
         """Another worker in the same process. The two take turns, so neither may wait for a call to the other."""
@@ -43,15 +48,15 @@ class Hosted:
         other._key, other._class_path = uuid.uuid4(), class_path
         return other
 
-    def build(self, *args: Any, **kwargs: Any) -> Any:
+    def build(self, *args: object, **kwargs: object) -> ray.ObjectRef:
         return self._host.build.remote(self._key, self._class_path, *args, **kwargs)
 
-    def __getattr__(self, method: str) -> Any:
+    def __getattr__(self, method: str) -> _RemoteMethod:
         if method.startswith("_"):
             raise AttributeError(method)
-        return SimpleNamespace(remote=partial(self._host.call.remote, self._key, method))
+        return _RemoteMethod(partial(self._host.call.remote, self._key, method))
 
 
-def local_worker(handle: Any) -> Any | None:
+def local_worker(handle: object) -> object | None:
     """The worker itself, if it lives in the caller's process."""
     return _WORKERS_HERE.get(handle._key) if isinstance(handle, Hosted) else None

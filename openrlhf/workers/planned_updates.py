@@ -6,10 +6,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 import torch.distributed as dist
+from deepspeed import DeepSpeedEngine
 
 from openrlhf.cluster.device import current_device, device_type, empty_cache
 from openrlhf.trainer.ppo_utils.batch_plan import OptimizerStep
@@ -17,21 +18,24 @@ from openrlhf.trainer.ppo_utils.experience import Experience
 from openrlhf.workers.finite_updates import skip_nonfinite_steps, weights_are_finite
 from openrlhf.workers.strategy import DeviceStrategy
 
-TrainingStep = Callable[[Experience, dict[str, float]], Mapping[str, Any]]
+if TYPE_CHECKING:
+    from openrlhf.trainer.ray.ppo_actor import ActorPPOTrainer
+    from openrlhf.trainer.ray.ppo_critic import CriticPPOTrainer
+
+TrainingStep = Callable[[Experience, dict[str, float]], Mapping[str, float | torch.Tensor]]
 
 
 class PlannedUpdates:
     """A mixin for upstream's workers. Upstream's `training_step` still makes the loss and steps the optimizer."""
 
     strategy: DeviceStrategy
-    trainer: Any
+    trainer: ActorPPOTrainer | CriticPPOTrainer
     plan: Sequence[OptimizerStep] = ()
     model_kind: str
     """`actor` or `critic`, as in the names of metrics."""
 
     @property
-    def engine(self) -> Any:
-        """The DeepSpeed engine."""
+    def engine(self) -> DeepSpeedEngine:
         raise NotImplementedError
 
     def guard_updates(self) -> None:
@@ -39,7 +43,7 @@ class PlannedUpdates:
         skip_nonfinite_steps(self.engine)
         backward = self.strategy.backward
 
-        def guarded_backward(loss: torch.Tensor, *args: Any) -> None:
+        def guarded_backward(loss: torch.Tensor, *args: object) -> None:
             self._losses.append(loss.detach())
             backward(loss * (1 + 0 * loss.detach()), *args)
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import ray
 import torch
 import torch.distributed as dist
+from deepspeed import DeepSpeedEngine
 
 from openrlhf.cluster.device import current_device
 from openrlhf.settings import settled
@@ -23,6 +24,9 @@ from openrlhf.workers.planned_updates import PlannedUpdates
 from openrlhf.workers.policy_weights import PolicyWeights
 from openrlhf.workers.strategy import DeviceStrategy
 
+if TYPE_CHECKING:
+    from openrlhf.workers.transformers_worker import TransformersWorker
+
 _BUCKETS_IN_FLIGHT = 2
 
 
@@ -35,9 +39,9 @@ class SyncingTrainer(ActorPPOTrainer):
         if self.strategy.settings.vllm.sync_backend != "object_store":
             super()._init_vllm_sync_group(backend)
 
-    def local_engine(self) -> Any | None:
+    def local_engine(self) -> TransformersWorker | None:
         """The engine that shares this process. It is then the only one."""
-        return local_worker(self.vllm_engines[0]) if self.vllm_engines else None
+        return cast("TransformersWorker | None", local_worker(self.vllm_engines[0])) if self.vllm_engines else None
 
     def broadcast_to_vllm(self) -> None:
         if self.strategy.settings.vllm.sync_backend != "object_store":
@@ -50,7 +54,7 @@ class SyncingTrainer(ActorPPOTrainer):
             self._send_buckets(weights)
 
     def _send_buckets(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
-        in_flight: list[list[Any]] = []
+        in_flight: list[list[ray.ObjectRef]] = []
         for bucket in weight_buckets.pack(weights):
             if dist.get_rank() == 0:
                 stored = ray.put(bucket)
@@ -73,10 +77,10 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
     model_kind = "actor"
 
     @property
-    def engine(self) -> Any:
+    def engine(self) -> DeepSpeedEngine:
         return self.actor.model
 
-    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: Any) -> savings.ForwardPass:
+    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> savings.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
         savings.fuse_step(self.engine, strategy.settings)
         self.guard_updates()
@@ -144,7 +148,7 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
 
 
 class ReferenceWorker(ReferenceModelActor.__ray_actor_class__):
-    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: Any) -> savings.ForwardPass:
+    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> savings.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
         return savings.pack_actor(self.model, strategy.settings)
 

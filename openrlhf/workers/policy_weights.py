@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import deepspeed
 import torch
@@ -12,6 +12,9 @@ from peft import PeftModel
 
 from openrlhf.settings import Settings
 from openrlhf.workers.lora import adapted_layers, syncs_adapter
+
+if TYPE_CHECKING:
+    from peft.tuners.lora import LoraLayer
 
 _DISTORTION = -16.0
 """A power of two, so that dividing by it is exact."""
@@ -76,8 +79,8 @@ class PolicyWeights:
     def _modified(self, parameters: list[torch.nn.Parameter]) -> AbstractContextManager[None]:
         return self._unsharded(parameters, modifier_rank=0)
 
-    def _gathered(self, parameters: list[torch.nn.Parameter]) -> AbstractContextManager[Any]:
-        context: AbstractContextManager[Any]
+    def _gathered(self, parameters: list[torch.nn.Parameter]) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object]
         if self.args.ds.tensor_parallel_size > 1:
             context = deepspeed.module_inject.layers.GatherReplacedLayerParams(parameters, self.model, enabled=True)
         else:
@@ -93,7 +96,7 @@ class PolicyWeights:
             yield
 
 
-def _zero_at_start(layer: Any) -> Any:
+def _zero_at_start(layer: LoraLayer) -> torch.nn.Parameter:
     return layer.lora_embedding_A["default"] if layer.lora_embedding_A else layer.lora_B["default"].weight
 
 

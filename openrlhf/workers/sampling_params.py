@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from types import SimpleNamespace
-from typing import Any
 
 
-def sampling_params_class(args: SimpleNamespace) -> Any:
+def sampling_params_class(args: SimpleNamespace) -> type:
     if getattr(args.rollout, "engine", "vllm") == "transformers":
         return SimpleNamespace
     from vllm import SamplingParams

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
+from deepspeed import DeepSpeedEngine
 
 from openrlhf.packing import response_log_probs, response_values, unsupported_reason
 from openrlhf.packing.architectures import conflicting_flag
 from openrlhf.settings import Settings
 from openrlhf.workers.deepspeed_tuning import tune_engine
 from openrlhf.workers.dropout import has_dropout
+
+if TYPE_CHECKING:
+    from openrlhf.models import Actor
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,13 @@ class ForwardPass:
     fallback_reason: str | None
 
 
-def choose_forward_pass(engine: Any, args: Settings) -> ForwardPass:
+def choose_forward_pass(engine: DeepSpeedEngine, args: Settings) -> ForwardPass:
     reason = None if args.speed.no_response_logits else conflicting_flag(args) or unsupported_reason(engine)
     is_packed = not (args.speed.no_response_logits or reason)
     return ForwardPass(is_packed, is_packed and not args.speed.no_shared_prefix, has_dropout(engine), reason)
 
 
-def pack_actor(actor: Any, args: Settings) -> ForwardPass:
+def pack_actor(actor: Actor, args: Settings) -> ForwardPass:
     """Replace the forward pass of upstream's `Actor`."""
     chosen = choose_forward_pass(actor.model, args)
 
@@ -41,8 +45,8 @@ def pack_actor(actor: Any, args: Settings) -> ForwardPass:
         attention_mask: torch.Tensor,
         return_output: bool = False,
         return_entropy: bool = False,
-        **_unused: Any,
-    ) -> Any:
+        **_unused: object,
+    ) -> torch.Tensor | tuple[torch.Tensor, SimpleNamespace]:
         log_probs, entropy = response_log_probs(
             actor.model,
             sequences,
@@ -62,7 +66,7 @@ def pack_actor(actor: Any, args: Settings) -> ForwardPass:
 class PackedCritic:
     """Stands in for a critic's DeepSpeed engine, changing only how it is called."""
 
-    def __init__(self, engine: Any, shares_prefix: bool) -> None:
+    def __init__(self, engine: DeepSpeedEngine, shares_prefix: bool) -> None:
         self._engine = engine
         self._shares_prefix = shares_prefix
 
@@ -72,15 +76,15 @@ class PackedCritic:
         action_mask: torch.Tensor,
         attention_mask: torch.Tensor,
         return_output: bool = False,
-        **_unused: Any,
-    ) -> Any:
+        **_unused: object,
+    ) -> torch.Tensor | tuple[torch.Tensor, None]:
         values = response_values(self._engine, sequences, attention_mask, action_mask, share_prefix=self._shares_prefix)
         return (values, None) if return_output else values
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._engine, name)
 
 
-def fuse_step(engine: Any, args: Settings) -> None:
+def fuse_step(engine: DeepSpeedEngine, args: Settings) -> None:
     if not args.speed.no_fused_step:
         tune_engine(engine)

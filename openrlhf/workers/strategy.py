@@ -10,6 +10,7 @@ from typing import Any
 import deepspeed
 import torch
 import torch.distributed as dist
+from deepspeed import DeepSpeedEngine
 
 from openrlhf.cluster.device import device_type, set_device
 from openrlhf.cluster.local_ray import RENDEZVOUS_VARIABLE
@@ -42,7 +43,7 @@ class DeviceStrategy(DeepspeedStrategy):
             _join_ranks("gloo" if on_cpu else "nccl", timeout)
         super().setup_distributed(timeout)
 
-    def get_ds_train_config(self, optim_dict: dict[str, Any] | None = None, **options: Any) -> dict[str, Any]:
+    def get_ds_train_config(self, optim_dict: dict[str, Any] | None = None, **options: object) -> dict[str, Any]:
         # ZeRO-3 can move only DeepSpeed's own Adam off the GPU.
         needs_own_adam = self.adam_offload or (self.stage == 3 and self.settings.ds.enable_sleep)
         if optim_dict and optim_dict["type"] == "AdamW" and not needs_own_adam:
@@ -52,7 +53,9 @@ class DeviceStrategy(DeepspeedStrategy):
         config["zero_optimization"]["reduce_bucket_size"] = REDUCE_BUCKET_ELEMENTS[device_type()]
         return config
 
-    def prepare(self, *models: Any) -> Any:
+    def prepare(
+        self, *models: torch.nn.Module | tuple[torch.nn.Module, object] | None
+    ) -> DeepSpeedEngine | list[DeepSpeedEngine | None]:
         """Each is a model, or a model and its optimizer's settings."""
         for model in (each[0] if isinstance(each, tuple) else each for each in models):
             if model is not None:

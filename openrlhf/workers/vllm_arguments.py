@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from openrlhf.cluster.device import DTYPE_NAMES
 from openrlhf.settings import Settings, settled
 from openrlhf.workers.lora import syncs_adapter
@@ -12,10 +10,10 @@ LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """vLLM reserves room for an adapter of one of these ranks."""
 
 
-def engine_arguments(args: Settings, model: str, bundles: list[int], gpu_share: float) -> dict[str, Any]:
+def engine_arguments(args: Settings, model: str, bundles: list[int], gpu_share: float) -> dict[str, object]:
     """For upstream's vLLM actor. `bundles` and `gpu_share` place the workers of a tensor-parallel engine."""
     is_parallel = args.vllm.tensor_parallel_size > 1
-    adapter: dict[str, Any] = {}
+    adapter: dict[str, object] = {}
     if syncs_adapter(args):
         adapter = {"enable_lora": True, "max_lora_rank": min(rank for rank in LORA_RANKS if rank >= args.ds.lora.rank)}
     batches = {"max_num_seqs": args.vllm.max_num_seqs, "max_num_batched_tokens": args.vllm.max_num_batched_tokens}

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 import pickle
-from typing import Any
+from typing import TYPE_CHECKING
 
 from vllm.model_executor.layers import utils as layer_utils
 from vllm.platforms import current_platform
 
 from openrlhf.trainer.ray.vllm_worker_wrap import WorkerWrap
 from openrlhf.workers.weight_buckets import unpack
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
 _pack_for_cpu = layer_utils.dispatch_cpu_unquantized_gemm
 
@@ -21,13 +25,13 @@ if current_platform.is_cpu():
 
 
 class BucketLoader(WorkerWrap):
-    model_runner: Any
+    model_runner: GPUModelRunner
 
     def limit_vocabulary(self, size: int | None) -> None:
         """Ids from `size` on get no probability. vLLM's own ways cost a list of ids for every request."""
         model = self.model_runner.get_model()
 
-        def compute_logits(*args: Any, **kwargs: Any) -> Any:
+        def compute_logits(*args: object, **kwargs: object) -> Tensor | None:
             logits = type(model).compute_logits(model, *args, **kwargs)
             if logits is not None and size is not None:
                 logits[..., size:] = -math.inf

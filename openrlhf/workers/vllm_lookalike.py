@@ -6,7 +6,7 @@ import asyncio
 import itertools
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import ray
 
@@ -17,6 +17,9 @@ from openrlhf.utils.agent import SingleTurnAgentExecutor
 from openrlhf.utils.utils import get_tokenizer
 from openrlhf.workers.transformers_worker import TransformersWorker
 from openrlhf.workers.weight_buckets import Bucket
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 
 class VllmLookalike:
@@ -30,11 +33,13 @@ class VllmLookalike:
         agent, servers = args.train.agent_func_path, args.reward.remote_url and args.reward.remote_url.split(",")
         self.executor = _load_agent_executor(agent) if agent else SingleTurnAgentExecutor(servers)
         self._ids = itertools.count(seed << 32)
-        self._unsent: dict[tuple[Any, ...], Request] = {}
+        self._unsent: dict[tuple[object, ...], Request] = {}
         self._waiting: dict[tuple[int, int], asyncio.Future[Completion]] = {}
         self._decoding: asyncio.Task[None] | None = None
 
-    async def generate(self, prompt_token_ids: list[int], sampling_params: Any, multi_modal_data: None = None) -> Any:
+    async def generate(
+        self, prompt_token_ids: list[int], sampling_params: SimpleNamespace, multi_modal_data: None = None
+    ) -> SimpleNamespace:
         """Upstream asks for each sample apart. Equal requests are joined, so that their prompt is computed once."""
         options = sampling_params
         key = (tuple(prompt_token_ids), options.max_tokens, options.temperature, options.top_p, options.top_k)
@@ -66,12 +71,12 @@ class VllmLookalike:
         self._engine.finish_sync()
 
 
-def start_lookalikes(args: Settings) -> list[Any]:
-    actor: Any = ray.remote(num_cpus=0, num_gpus=int(args.device == "cuda"))(VllmLookalike)
+def start_lookalikes(args: Settings) -> list[ray.actor.ActorHandle]:
+    actor = ray.remote(num_cpus=0, num_gpus=int(args.device == "cuda"))(VllmLookalike)
     return [actor.remote(args, args.train.seed + index) for index in range(settled(args.vllm.num_engines))]
 
 
-def _as_vllm_output(completion: Completion, tokenizer: Any) -> SimpleNamespace:
+def _as_vllm_output(completion: Completion, tokenizer: PreTrainedTokenizerBase) -> SimpleNamespace:
     pairs = zip(completion.token_ids, completion.log_probs or [], strict=True)
     output = SimpleNamespace(
         token_ids=completion.token_ids,

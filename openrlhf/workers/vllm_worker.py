@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import pickle
 import uuid
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import ray
 
@@ -15,6 +16,10 @@ from openrlhf.trainer.ray.vllm_engine import RolloutRayActor
 from openrlhf.workers.lora import syncs_adapter
 from openrlhf.workers.vllm_adapter import VllmAdapter
 from openrlhf.workers.weight_buckets import Bucket
+
+if TYPE_CHECKING:
+    from vllm import RequestOutput
+    from vllm.logprobs import Logprob
 
 _MOST_SAMPLES_IN_FLIGHT = 100_000
 
@@ -67,7 +72,7 @@ class VllmWorker(RolloutRayActor.__ray_actor_class__):
     async def _limit_vocabulary(self, size: int | None) -> None:
         await self.llm.collective_rpc("limit_vocabulary", args=(size,))
 
-    async def _final_output(self, prompt_ids: list[int], **options: Any) -> Any:
+    async def _final_output(self, prompt_ids: list[int], **options: object) -> RequestOutput:
         """Upstream's `generate` takes no adapter, and has vLLM build an output after every token."""
         from vllm import SamplingParams
         from vllm.sampling_params import RequestOutputKind
@@ -82,7 +87,9 @@ class VllmWorker(RolloutRayActor.__ray_actor_class__):
         return output
 
 
-def start_vllm(reservation: Reservation, model: str, slots: list[int], vocabulary: int) -> tuple[Any, Any]:
+def start_vllm(
+    reservation: Reservation, model: str, slots: list[int], vocabulary: int
+) -> tuple[ray.actor.ActorHandle, ray.ObjectRef]:
     """The actor, and a reference that is ready once it has loaded."""
     options, arguments = reservation.vllm_launch(model, slots)
     actor = ray.remote(VllmWorker).options(max_concurrency=_MOST_SAMPLES_IN_FLIGHT, **options).remote(**arguments)
@@ -91,5 +98,5 @@ def start_vllm(reservation: Reservation, model: str, slots: list[int], vocabular
     return actor, actor.configure.remote(vocabulary, adapter)
 
 
-def _chosen(token_ids: list[int], candidates: Any) -> list[float]:
+def _chosen(token_ids: list[int], candidates: Sequence[Mapping[int, Logprob]]) -> list[float]:
     return [options[token].logprob for token, options in zip(token_ids, candidates, strict=True)]
