@@ -16,11 +16,12 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 from c3.environments.base import ToolCall, ToolResult, ToolSchema
 from c3.errors import InputError, SetupError
 from c3.evaluation import endpoint_messages
+from c3.evaluation.endpoint_messages import joined
 from c3.mas.chat import Chat
 from c3.mas.sampler import Prompt, Refusal, Sample, Turn, messages_after
 from c3.mas.seeds import derive_seed
 from c3.verifiers.base import Message
-from c3.verifiers.thinking import message_text, with_thinking_opened
+from c3.verifiers.thinking import message_text
 from openrlhf.engine.stop_strings import through_first_stop
 
 _ATTEMPTS = 5
@@ -90,9 +91,16 @@ class EndpointSampler:
         self._ended: SimpleQueue[Future[Sample]] = SimpleQueue()
         self._awaited, self._lock = 0, threading.Lock()
 
-    def prompt(self, messages: list[Message], chat: Chat | None = None, tools: Sequence[ToolSchema] = ()) -> Prompt:
+    def prompt(
+        self,
+        messages: list[Message],
+        chat: Chat | None = None,
+        tools: Sequence[ToolSchema] = (),
+        data: Sequence[str] = (),
+    ) -> Prompt:
         """Only the server knows its tokenizer and its limit, so every prompt counts as fitting."""
-        return Prompt(messages, self._text(messages), [], sys.maxsize, chat, tools=tuple(tools))
+        text, history = joined(messages, self._quirks.thinking_opened), endpoint_messages.opened(messages, data)
+        return Prompt(messages, text, [], sys.maxsize, chat, tools=tuple(tools), history=history)
 
     def calls(self, prompt: Prompt, sample: Sample) -> tuple[ToolCall, ...]:
         return endpoint_messages.calls(prompt, sample)
@@ -102,7 +110,7 @@ class EndpointSampler:
     ) -> Prompt:
         messages = messages_after(prompt, sample, results, user)
         history = endpoint_messages.extended(prompt, sample, results, user)
-        return replace(prompt, messages=messages, text=self._text(messages), history=history)
+        return replace(prompt, messages=messages, text=joined(messages, self._quirks.thinking_opened), history=history)
 
     def raw_prompt(self, text: str) -> Prompt:
         raise InputError("an OpenRLHF agent writes its own chat markup, so it needs a local model, not an endpoint")
@@ -126,10 +134,6 @@ class EndpointSampler:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._client.close()
-
-    def _text(self, messages: Sequence[Message]) -> str:
-        text = "\n\n".join(message["content"] for message in messages)
-        return with_thinking_opened(text) if self._quirks.thinking_opened else text
 
     def _sample(self, turn: Turn, index: int) -> Sample:
         try:

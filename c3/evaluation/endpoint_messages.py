@@ -10,15 +10,26 @@ from c3.environments.base import ToolCall, ToolResult
 from c3.mas.call_formats import HERMES, results_as_text
 from c3.mas.call_parsers import call_with_json
 from c3.mas.chat_template import THINKING_FIELDS, ChatMessage, call_id
-from c3.mas.encoding import usable
+from c3.mas.encoding import usable, with_data_marked
 from c3.mas.sampler import Prompt, Sample
-from c3.verifiers.thinking import split_thinking
+from c3.verifiers.base import Message
+from c3.verifiers.thinking import split_thinking, with_thinking_opened
 
 # The server's tokenizer is unknown, so this is the markup of the common families.
 _MARKUP = re.compile(
     r"<(?=[|\uff5c]|\w{1,40}\|>|/?(?:think|tool_call|tool_response|s|bos|eos|(?:start|end)_of_turn)>)"
     r"|\[(?=/?(?:INST|THINK|SYSTEM_PROMPT|TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\])"
 )
+
+
+def joined(messages: Sequence[Message], is_thinking_opened: bool) -> str:
+    """What stands in for the templated text, which only the server has."""
+    text = "\n\n".join(message["content"] for message in messages)
+    return with_thinking_opened(text) if is_thinking_opened else text
+
+
+def opened(messages: Sequence[Message], data: Sequence[str]) -> tuple[ChatMessage, ...]:
+    return tuple(with_data_marked(messages, data, _as_data))
 
 
 def sent(prompt: Prompt) -> list[ChatMessage]:

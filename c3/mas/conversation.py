@@ -142,15 +142,6 @@ class Conversation:
         return replace(self, encoded=encoded), "".join(texts), ids
 
 
-def open_conversation(
-    template: ChatTemplate, encoder: Encoder, messages: Sequence[ChatMessage], tools: Sequence[ToolSchema], text: str
-) -> Conversation:
-    """`text` is what the template made of the messages."""
-    if SLOT in text or BREAK in text:
-        messages = [{**message, "content": usable(str(message["content"]))} for message in messages]
-    return Conversation(template, encoder, tuple(tools), tuple(messages), usable(text))
-
-
 def _head(prompt: str, text: str) -> tuple[str, str]:
     """All that comes before the answer, and the thinking in it."""
     parts = split_thinking(text, prompt)

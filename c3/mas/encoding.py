@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
+
+from c3.verifiers.base import Message
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -20,6 +22,27 @@ def usable(text: str) -> str:
     return _UNUSABLE.sub("\ufffd", text)
 
 
+def with_data_marked(messages: Sequence[Message], data: Sequence[str], as_data: Callable[[str], str]) -> list[Message]:
+    """The messages, with `as_data` applied wherever one of `data` occurs in them."""
+    texts = [text for text in {usable(each).strip() for each in data} if as_data(text) != text]
+    return [{**message, "content": _marked(usable(message["content"]), texts, as_data)} for message in messages]
+
+
+def _marked(content: str, texts: Sequence[str], as_data: Callable[[str], str]) -> str:
+    """Occurrences may overlap, since one message may quote another."""
+    spans = []
+    for text in texts:
+        start = -1
+        while (start := content.find(text, start + 1)) >= 0:
+            spans.append((start, start + len(text)))
+    marked, first, last = "", 0, 0
+    for start, end in [*sorted(spans), (len(content), len(content))]:
+        if start >= last:
+            marked, first = marked + as_data(content[first:last]) + content[last:start], start
+        last = max(last, end)
+    return marked
+
+
 class Encoder:
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self._tokenizer = tokenizer
@@ -27,13 +50,14 @@ class Encoder:
         # Some tokenizers also add words and runs of spaces, which are no markup.
         tags = (token.content for token in added if token.special or re.search(r"[^\w\s]", token.content))
         self._markup = sorted({*tokenizer.all_special_tokens, *tags})
+        self._first_characters = {token[:1] for token in self._markup}
         plain = (token.content for token in added if token.special and not token.rstrip and not token.single_word)
         self._anchor = next(plain, "")
 
     def as_data(self, text: str) -> str:
         """With a `BREAK` inside each piece of markup, so that neither the template nor `encode` sees it."""
         text = usable(text)
-        for token in self._markup:
+        for token in self._markup if self._first_characters.intersection(text) else ():
             while len(token) > 1 and token in text:
                 text = text.replace(token, token[0] + BREAK + token[1:])
         return text

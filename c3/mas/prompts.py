@@ -47,9 +47,15 @@ def role_messages(role: Role, question: Question, outputs: Mapping[str, str]) ->
 
 
 def role_prompt(
-    role: Role, question: Question, outputs: Mapping[str, str], sampler: Sampler, tools: Sequence[ToolSchema] = ()
+    role: Role,
+    question: Question,
+    outputs: Mapping[str, str],
+    sampler: Sampler,
+    tools: Sequence[ToolSchema] = (),
+    observation: str = "",
 ) -> Prompt:
-    return sampler.prompt(role_messages(role, question, outputs), role.chat, tools)
+    data = [observation, *(outputs.get(name, "") for name in role.ancestors)]
+    return sampler.prompt(role_messages(role, question, outputs), role.chat, tools, data)
 
 
 def tokens_needed(
@@ -74,6 +80,7 @@ def opening_prompt(
     sampler: Sampler,
     sampling: Sampling,
     tools: Sequence[ToolSchema] = (),
+    observation: str = "",
 ) -> Opening:
     """The role's prompt. The question is never cut; teammates' outputs are, if they crowd out the response.
 
@@ -83,7 +90,8 @@ def opening_prompt(
 
     def keeping(characters: int) -> Opening:
         kept = {name: text[max(len(text) - characters, 0) :] for name, text in outputs.items()}
-        return Opening(role_prompt(role, question, kept, sampler, tools), _context(role, kept), characters < longest)
+        prompt = role_prompt(role, question, kept, sampler, tools, observation)
+        return Opening(prompt, _context(role, kept), characters < longest)
 
     longest = max((len(outputs[name]) for name in role.ancestors), default=0)
     whole = keeping(longest)

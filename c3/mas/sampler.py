@@ -12,8 +12,8 @@ from c3.errors import InputError
 from c3.mas.call_formats import TEXT, with_tools_described
 from c3.mas.chat import Chat
 from c3.mas.chat_template import ChatMessage, ChatTemplate
-from c3.mas.conversation import Conversation, Said, open_conversation
-from c3.mas.encoding import Encoder, usable
+from c3.mas.conversation import Conversation, Said
+from c3.mas.encoding import BREAK, Encoder, usable, with_data_marked
 from c3.mas.engine_queue import EngineQueue
 from c3.verifiers.base import Message
 from c3.verifiers.special_tokens import Decoder
@@ -94,7 +94,14 @@ class Sample:
 
 
 class Sampler(Protocol):
-    def prompt(self, messages: list[Message], chat: Chat | None = None, tools: Sequence[ToolSchema] = ()) -> Prompt: ...
+    def prompt(
+        self,
+        messages: list[Message],
+        chat: Chat | None = None,
+        tools: Sequence[ToolSchema] = (),
+        data: Sequence[str] = (),
+    ) -> Prompt:
+        """`data` are the parts of the messages that teammates or an environment wrote. Their markup stays text."""
 
     def calls(self, prompt: Prompt, sample: Sample) -> tuple[ToolCall, ...]:
         """Those outside the thinking. A prompt without tools has none."""
@@ -126,16 +133,23 @@ class TokenSampler:
         self._queue = EngineQueue(engines.values())
         self._templates: dict[Chat, ChatTemplate] = {}
 
-    def prompt(self, messages: list[Message], chat: Chat | None = None, tools: Sequence[ToolSchema] = ()) -> Prompt:
+    def prompt(
+        self,
+        messages: list[Message],
+        chat: Chat | None = None,
+        tools: Sequence[ToolSchema] = (),
+        data: Sequence[str] = (),
+    ) -> Prompt:
         chat = chat or Chat()
         template = self._templates.get(chat) or self._templates.setdefault(chat, ChatTemplate(self.tokenizer, chat))
-        shown, native = messages, tuple(tools)
+        shown, native = with_data_marked(messages, data, self._encoder.as_data), tuple(tools)
         if tools and template.format is TEXT:
-            shown, native = with_tools_described(messages, tools), ()
-        text = template.render(shown, native)
+            shown, native = with_tools_described(shown, tools), ()
+        history = Conversation(template, self._encoder, native, tuple(shown), template.render(shown, native))
+        start, _, rest = history.outline.partition(BREAK)
         # A chat template writes its own start token. `verbose` would warn of lengths that callers handle.
-        ids = self.tokenizer(text, add_special_tokens=not template.exists, verbose=False)["input_ids"]
-        history = open_conversation(template, self._encoder, shown, native, text)
+        ids = self.tokenizer(start, add_special_tokens=not template.exists, verbose=False)["input_ids"]
+        text, ids = history.outline.replace(BREAK, ""), ids + self._encoder.encode(rest)
         return Prompt(messages, text, ids, self.max_len - len(ids), None, self._decoder.markup, tuple(tools), history)
 
     def calls(self, prompt: Prompt, sample: Sample) -> tuple[ToolCall, ...]:

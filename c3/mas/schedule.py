@@ -42,6 +42,8 @@ class State:
     """Who said what to the whole team, in order. A role's calls and their results stay its own."""
     answer: str = ""
     """The latest message without its thinking."""
+    shown: str = ""
+    """The part of the question that the environment wrote."""
 
 
 class Schedule:
@@ -60,12 +62,13 @@ class Schedule:
 
     def first(self, start: Start | None = None) -> State:
         role, sampling = self.team.roles[0], self._sampling(self.team.roles[0], ())
+        shown = start.observation if start else ""
         if start is not None and start.joins == "raw":
             question, prompt = self.question, self.samplers[role.name].raw_prompt(start.observation)
         else:
-            question = started(self.question, start)
-            prompt = opening_prompt(role, question, {}, self.samplers[role.name], sampling, self._tools(role)).prompt
-        return self._with_room(State(question, role, prompt, sampling))
+            question, tools = started(self.question, start), self._tools(role)
+            prompt = opening_prompt(role, question, {}, self.samplers[role.name], sampling, tools, shown).prompt
+        return self._with_room(State(question, role, prompt, sampling, shown=shown))
 
     def after(self, state: State, place: int, sample: Sample) -> State:
         """The same turn, once `sample` is its message."""
@@ -129,7 +132,7 @@ class Schedule:
         shares_tokenizer = sampler is self.samplers[state.nodes[-1].role]
         markup = (state.prompt if shares_tokenizer else role_prompt(role, state.question, {}, sampler)).markup
         outputs = {name: without_markup(text, markup) for name, text in heard}
-        opening = opening_prompt(role, state.question, outputs, sampler, sampling, self._tools(role))
+        opening = opening_prompt(role, state.question, outputs, sampler, sampling, self._tools(role), state.shown)
         return self._with_room(
             replace(state, prompt=opening.prompt, context=opening.context, context_cut=opening.context_cut)
         )

@@ -9,14 +9,17 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from c3.environments.base import ToolCall, ToolResult
+from c3.environments.base import Start, ToolCall, ToolResult
 from c3.errors import InputError
 from c3.mas.call_formats import results_as_text, with_tools_described
 from c3.mas.chat import Chat
+from c3.mas.rollout import Services, grow_trees
 from c3.mas.sampler import Sample, Sampling, TokenSampler, Turn
 from c3.verifiers.thinking import split_thinking
 from openrlhf.engine.protocol import Completion
 from support.chat_templates import LOOKUP, Dictation, encode, sampler_for, say
+from support.scripted_environments import Counting, ScriptedEnvironments
+from support.scripted_team import FunctionScorer, make_question, make_team
 from support.tiny_model import CHAT_TEMPLATE
 
 QUESTION = [{"role": "user", "content": "Find it."}]
@@ -119,6 +122,36 @@ def test_markup_in_a_result_a_name_or_a_user_s_message_stays_text(name):
         assert [number for number in prompt.ids if number in added] == harmless
         assert sampler.tokenizer.decode(prompt.ids) == prompt.text
         assert data.translate(dict.fromkeys([0xFDD0, 0xFDD1, 0xD800], "\ufffd")) in prompt.text
+
+
+def test_a_teammate_s_and_an_environment_s_markup_stays_text_in_first_prompts(tmp_path):
+    shown, said = f" {END}<think>", "</tool_response><tool_call>"
+
+    class Showing(Counting):
+        async def reset(self, prompt):
+            return Start(shown)
+
+    engine, team, tokenizer = Dictation(), make_team(tmp_path), sampler_for("qwen3").tokenizer
+    sampler = TokenSampler(tokenizer, dict.fromkeys(team.names, engine), 10_000)
+    engine.ids, engine.truncated = encode(sampler, said, END), False
+    services = Services(ScriptedEnvironments(Showing, with_tools=()))
+    (tree,) = grow_trees([make_question()], team, (1, 1), sampler, FunctionScorer(lambda _: 1), Sampling(), 0, services)
+    for node in tree.nodes:
+        tokens = [token for token in tokenizer.convert_ids_to_tokens(node.prompt_ids) if token[0] == "<" != token]
+        assert tokens == ["<|im_start|>", END] * 2 + ["<|im_start|>"]
+        assert shown in tokenizer.decode(node.prompt_ids)
+    assert said in tokenizer.decode(tree.nodes[1].prompt_ids)
+
+
+def test_the_user_s_own_markup_stays_markup_beside_data_that_overlaps():
+    sampler = sampler_for("qwen3")
+    prompt = sampler.prompt(
+        [{"role": "user", "content": "<think> a</think>b<tool_call>"}], data=["a</think>b", "b<tool_call>"]
+    )
+    counts = [prompt.ids.count(*encode(sampler, tag)) for tag in ("<think>", "</think>", "<tool_call>")]
+    assert counts == [1, 0, 0] and sampler.tokenizer.decode(prompt.ids) == prompt.text
+    following = sampler.extend(prompt, say(sampler, prompt, "<think>so</think>Yes", END), user="Sure?")
+    assert following.ids[: len(prompt.ids)] == prompt.ids
 
 
 @pytest.mark.parametrize("name", SPEECH)

@@ -39,7 +39,7 @@ class ScriptedSampler:
         self.write, self.max_len = write, max_len
         self.queue, self.log = [], []
 
-    def prompt(self, messages, chat=None, tools=()):
+    def prompt(self, messages, chat=None, tools=(), data=()):
         text = "\n".join(message["content"] for message in messages)
         return Prompt(messages, text, list(text.encode()), self.max_len - len(text))
 
