@@ -6,7 +6,7 @@ CHECK_PYTHON := import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("P
 export DS_BUILD_OPS := 0
 
 .PHONY: setup setup-vllm demo test test-slow test-slurm test-vllm test-gpu test-gpu-toy bench bench-gpu compare-credit \
-	lint format release-check constraints check-constraints
+	learn-tools lint format release-check constraints check-constraints
 
 setup: .venv/.installed openrlhf_upstream/manifest.json
 
@@ -46,6 +46,9 @@ bench-gpu: setup
 
 compare-credit: setup
 	$(BIN)/python benchmarks/compare_credit.py
+
+learn-tools: setup
+	$(BIN)/python benchmarks/learn_tools.py
 
 lint: setup
 	$(BIN)/ruff check .

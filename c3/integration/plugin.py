@@ -30,7 +30,7 @@ from openrlhf.trainer.ppo_trainer_plugins import Batch, Group, TrainerPlugin
 if TYPE_CHECKING:
     from openrlhf.trainer.plugin_trainer import PluginTrainer
 
-_MOSTLY_CUT = 0.75
+_MOSTLY_CUT, _MOSTLY_FULL = 0.75, 0.5
 
 
 class TaskPlugin(TrainerPlugin):
@@ -46,7 +46,7 @@ class TaskPlugin(TrainerPlugin):
         rollout, corrects = args.rollout, args.algo.advantage.is_correction_level != "off"
         self.sampling = Sampling(rollout.max_new_tokens, rollout.temperature, rollout.top_p, rollout.top_k, corrects)
         self.errors = ErrorWatch(args.reward.max_error_rate)
-        self._has_clipped = self._has_cut_most = False
+        self._has_clipped = self._has_cut_most = self._has_filled_most = False
 
     def start(self, trainer: PluginTrainer) -> None:
         from c3.integration.team_credit import TeamCredit
@@ -146,6 +146,11 @@ class TaskPlugin(TrainerPlugin):
         trees = [group.source for group in (*batch.groups, *batch.discarded)]
         metrics |= rollout_metrics(trees) | (episode_metrics(trees) if self.team.is_multi_turn else {})
         self._report_truncation(step, metrics.get("truncated_rate", 0), metrics.get("thinking_cut_rate", 0))
+        if (full := metrics.get("episode/end/max_len", 0)) >= _MOSTLY_FULL and not self._has_filled_most:
+            self._has_filled_most = True
+            self.trainer.terminal.warn(
+                f"step {step}: {full:.0%} of the episodes ended because they filled data.max_len"
+            )
         method = self.method
         if step > self.args.critic.freezing_steps + 1:
             self.ledger.append(
