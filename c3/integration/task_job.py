@@ -32,9 +32,9 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 
-def build_job(task_name: str, argv: Sequence[str]) -> Job:
+def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     """Every key of the task and every row of its data is checked here."""
-    task = load_task(task_name)
+    task = task if isinstance(task, Task) else load_task(task)
     args = resolve_args(task, argv)
     run_dir = locate_run(args.run_dir, args.run_id, task.name)
     todays = flat(args)

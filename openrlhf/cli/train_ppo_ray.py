@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from c3.errors import C3Error, InputError, full_disk_message
 from c3.integration.flags import trainer_flags
+from c3.integration.marl_specs import load_task
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
 from openrlhf.run_folder.metadata import redact_text, secret_values
 from openrlhf.settings import flat
@@ -40,8 +41,9 @@ def main(argv: Sequence[str]) -> int:
         return 1
 
 
-def _run_task(task: str, argv: Sequence[str], secrets: list[str]) -> int:
+def _run_task(name: str, argv: Sequence[str], secrets: list[str]) -> int:
     signals = StopSignals()
+    task = load_task(name)  # A mistake in it is reported before the slower imports.
     from c3.integration.task_job import build_job, plan_lines
     from openrlhf.trainer.launch import run_job
 

@@ -23,7 +23,7 @@ class Advantage(Section, frozen=True):
         "mask", "whether what lies beyond the threshold is left out, or has its weight capped"
     )
     is_correction_gating: Literal["ratio", "binary_kl", "tv"] = setting(
-        "ratio", "the measure of that gap which the threshold applies to"
+        "ratio", "the measure of the engine's gap that the threshold applies to"
     )
     is_correction_threshold: tuple[float, ...] = setting(
         (0.5, 5.0), "the lowest and highest accepted measure, or just the highest", old="vllm_is_truncated_threshold"
@@ -35,7 +35,9 @@ class KL(Section, frozen=True):
         0.0, "the weight of the KL from the initial model; at 0 no reference loads", NOT_NEGATIVE, old="init_kl_coef"
     )
     use_loss: bool = setting(False, "add the KL to the loss, instead of taking it from rewards", old="use_kl_loss")
-    estimator: Literal["k1", "k2", "k3"] = setting("k1", "its estimate; under use_loss, k3", old="kl_estimator")
+    estimator: Literal["k1", "k2", "k3"] = setting(
+        "k1", "how the KL is estimated; under use_loss, k3", old="kl_estimator"
+    )
     unbiased_gradient: bool = setting(False, "give the KL in the loss its exact gradient, whatever the estimator")
     target: float | None = setting(None, "adapt the weight until the KL is this", old="kl_target")
     horizon: int = setting(10000, "the rows over which the weight adapts", old="kl_horizon")

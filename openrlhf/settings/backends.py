@@ -42,7 +42,7 @@ class DeepSpeed(Section, frozen=True):
     zpg: int = setting(1, "ranks that share a second copy of the weights under ZeRO-3", old="zpg")
     tensor_parallel_size: int = setting(1, "ranks that split each layer", COUNT, old="ds_tensor_parallel_size")
     ring_attn_size: int = setting(1, "ranks that split each sequence", COUNT, old="ring_attn_size")
-    ring_attn_head_stride: int = setting(1, "heads that those ranks exchange at once", old="ring_head_stride")
+    ring_attn_head_stride: int = setting(1, "heads that ring attention exchanges at once", old="ring_head_stride")
     value_head_prefix: str = setting("score", "the name of a critic's output layer", old="value_head_prefix")
     load_in_4bit: bool = setting(False, "quantise the base weights", old="load_in_4bit", refused=NO_TASK)
     use_universal_ckpt: bool = setting(
@@ -64,7 +64,7 @@ class Vllm(Section, frozen=True):
     enable_prefix_caching: bool = setting(True, "compute a shared beginning once", old="enable_prefix_caching")
     enforce_eager: bool = setting(False, "capture no CUDA graphs", old="enforce_eager")
     sync_backend: str = setting("nccl", "what carries new weights to the engines", old="vllm_sync_backend")
-    sync_with_ray: bool = setting(False, "send them through Ray's collective group", old="vllm_sync_with_ray")
+    sync_with_ray: bool = setting(False, "send weights through Ray's collective group", old="vllm_sync_with_ray")
 
 
 class Cluster(Section, frozen=True):

@@ -66,7 +66,7 @@ class Actor(Trained, frozen=True):
         None, "recompute activations to save memory; unset, derived", old="gradient_checkpointing"
     )
     gradient_checkpointing_reentrant: bool = setting(
-        False, "recompute them by torch's older, reentrant method", old="gradient_checkpointing_use_reentrant"
+        False, "recompute activations by torch's older, reentrant method", old="gradient_checkpointing_use_reentrant"
     )
     freeze_visual_encoder: bool = setting(False, "leave the image encoder untrained", refused=NO_TASK)
 

@@ -37,7 +37,10 @@ class Rollout(Section, frozen=True):
         None, "the most rows in a pass without gradients", COUNT, old="micro_rollout_batch_size"
     )
     max_tokens_per_gpu: int | None = setting(
-        None, "the most tokens in such a pass; unset, as in training", COUNT, old="rollout_max_tokens_per_gpu"
+        None,
+        "the most tokens in a pass without gradients; unset, as in training",
+        COUNT,
+        old="rollout_max_tokens_per_gpu",
     )
     sync_check_steps: int = setting(100, "steps between checks of the weight sync; 0 is never", NOT_NEGATIVE)
 
@@ -94,7 +97,9 @@ class Reward(Section, frozen=True):
     overlong_buffer_len: float | None = setting(
         None, "a penalty grows over this many last tokens before the length limit", old="overlong_buffer_len"
     )
-    overlong_penalty_factor: float = setting(1.0, "that penalty at the limit", old="overlong_penalty_factor")
+    overlong_penalty_factor: float = setting(
+        1.0, "the overlong penalty at the length limit", old="overlong_penalty_factor"
+    )
     stop_properly_penalty_coef: float | None = setting(
         None, "multiplies a cut-off response's reward; if negative, replaces it"
     )
@@ -119,9 +124,13 @@ class Reward(Section, frozen=True):
 class Eval(Section, frozen=True):
     dataset: str | None = setting(None, "data to evaluate on, in place of the task's suites", old="eval_dataset")
     steps: int = setting(-1, "steps between evaluations; -1 leaves the first and the last", old="eval_steps")
-    temperature: float = setting(0.6, "of its answers; 0 is greedy", NOT_NEGATIVE, old="eval_temperature")
-    n_samples_per_prompt: int = setting(1, "answers to each question", COUNT, old="eval_n_samples_per_prompt")
+    temperature: float = setting(
+        0.6, "the temperature of the answers that are sampled", NOT_NEGATIVE, old="eval_temperature"
+    )
+    n_samples_per_prompt: int = setting(
+        1, "above 1, answers sampled for pass@k beside the greedy one", COUNT, old="eval_n_samples_per_prompt"
+    )
     at_start: bool = setting(True, "evaluate at step 0", alias="eval_at_start")
     only: bool = setting(False, "evaluate the initial model and exit", alias="eval_only")
-    dump_path: str | None = setting(None, "the folder for its answers; unset, eval/ in the run", alias="eval_dump_path")
+    dump_path: str | None = setting(None, "the folder for the answers; unset, eval/ in the run", alias="eval_dump_path")
     split: str = setting("train", "the split to evaluate on", old="eval_split", refused="give the eval suite a split")

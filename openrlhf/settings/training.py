@@ -24,7 +24,7 @@ class Train(Section, frozen=True):
     )
     colocate_actor_ref: bool = setting(False, "the reference shares the policy's GPUs", old="colocate_actor_ref")
     enable_ema: bool = setting(False, "export a moving average of the weights", old="enable_ema")
-    ema_beta: float = setting(0.992, "how much of that average an update keeps", old="ema_beta")
+    ema_beta: float = setting(0.992, "how much of the moving average an update keeps", old="ema_beta")
     model_dropout: bool = setting(False, "keep the dropout of the model's config on in updates")
     full_determinism_enable: bool = setting(False, "use only kernels that repeat exactly", old="full_determinism")
     agent_func_path: str | None = setting(None, "an OpenRLHF agent file that runs each episode", old="agent_func_path")
@@ -37,10 +37,12 @@ class Train(Section, frozen=True):
 
 class Checkpoints(Section, frozen=True):
     save_steps: int = setting(50, "steps between checkpoints; -1 is never", old="save_steps")
-    max_num: int = setting(3, "how many are kept", COUNT, old="max_ckpt_num")
-    max_mem: float = setting(math.inf, "the gigabytes that they may fill", old="max_ckpt_mem")
-    save_hf: bool = setting(False, "add a model that transformers loads to each", old="save_hf_ckpt")
-    load_enable: bool = setting(False, "resume from the newest, as a task always does", old="load_checkpoint")
+    max_num: int = setting(3, "how many checkpoints are kept", COUNT, old="max_ckpt_num")
+    max_mem: float = setting(math.inf, "the gigabytes that checkpoints may fill", old="max_ckpt_mem")
+    save_hf: bool = setting(False, "add a model that transformers loads to each checkpoint", old="save_hf_ckpt")
+    load_enable: bool = setting(
+        False, "resume from the newest checkpoint, as a task always does", old="load_checkpoint"
+    )
 
     path: str = setting(
         "./ckpt/checkpoints_ppo_ray",
