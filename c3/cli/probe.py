@@ -34,6 +34,7 @@ def probe(
 ) -> None:
     """Send a task's rewards worthless answers and the references. Exits 0, 1 on a finding or error, 2 on bad input."""
     from c3.cli.task_questions import load_questions, open_scorer
+    from c3.errors import InputError
     from c3.integration.flags import resolve_args
     from c3.integration.marl_specs import load_task
     from c3.mas.team import load_team
@@ -52,6 +53,10 @@ def probe(
             task = replace(task, environment=task.environment.model_copy(update={"eval_suites": []}))
         has_train = bool(task.environment.train_datasets or args.data.prompt_dataset)
         data = load_questions(task, args, train=has_train or not (task.environment.eval_suites or args.eval.dataset))
+        if not data.verifiers:
+            message = "its rewards come from an environment, which has to be played; c3 probe tests only verifiers"
+            raise InputError(message, file=task.path)
+        data = data.filtered(lambda question: bool(question.verifiers))
         sets = data.train | {
             f"{name} (eval)" if name in data.train else name: suite for name, suite in data.eval.items()
         }

@@ -18,7 +18,13 @@ from openrlhf.settings import Settings
 
 def load_questions(task: Task, args: Settings, *, train: bool) -> TaskData:
     task = adopt_reward_file(task, args)
-    data = load_task_data(task, prompt_dataset=args.data.prompt_dataset, eval_dataset=args.eval.dataset, train=train)
+    data = load_task_data(
+        task,
+        prompt_dataset=args.data.prompt_dataset,
+        eval_dataset=args.eval.dataset,
+        train=train,
+        agent_file=args.train.agent_func_path,
+    )
     for warning in data.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     return data

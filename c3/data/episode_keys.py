@@ -55,6 +55,14 @@ class EpisodeKeys(Section):
     def _one_as_list(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
 
+    @field_validator("environment_factory", mode="before")
+    @classmethod
+    def _one_or_named(cls, value: object) -> object:
+        names = list(value.values()) if isinstance(value, dict) else [value]
+        if not (names and all(isinstance(name, str) and name for name in names)):
+            raise ValueError(f"it should be file.py:Class, or a mapping from names to those, not {value!r}")
+        return value
+
     @model_validator(mode="after")
     def _one_environment(self) -> Self:
         if self.gym and (self.environment_factory or self.reward_funcs):

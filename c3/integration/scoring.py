@@ -29,6 +29,7 @@ def remote_scorer(args: Settings, questions: Iterable[Question]) -> Scorer | Non
 
     scorer = HttpScorer(args.reward.server_urls, patience=args.reward.patience)
     examples = {tuple(spec.key for spec in question.verifiers): question for question in questions}
+    examples.pop((), None)  # Only an environment rewards these.
     scorer.check([ScoreRequest(question.verifiers, question.row, "", question.text) for question in examples.values()])
     return scorer
 

@@ -51,7 +51,11 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     verifier_runtime_env(args)
     task = adopt_reward_file(task, args)
     data = load_task_data(
-        task, prompt_dataset=args.data.prompt_dataset, eval_dataset=args.eval.dataset, download=not args.dry_run
+        task,
+        prompt_dataset=args.data.prompt_dataset,
+        eval_dataset=args.eval.dataset,
+        download=not args.dry_run,
+        agent_file=args.train.agent_func_path,
     )
     # What a resumed run inherits was not asked for, so it is never reported as idle.
     data.warnings.extend(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import importlib
+import inspect
 import re
 from collections.abc import Mapping
 
@@ -46,7 +47,9 @@ class GymAdapter(Adapter):
 
     def reset(self, prompt: str, seed: int) -> Start:
         reset = method(self._game, "reset")
-        reply = call(reset, **accepted(reset, {"seed": seed, "options": self._row}))
+        # A wrapper with **kwargs would hand `options` on to a game that has no such parameter.
+        options = {"options": self._row} if "options" in inspect.signature(reset).parameters else {}
+        reply = call(reset, **accepted(reset, {"seed": seed}), **options)
         observation, info = reply if isinstance(reply, tuple) else (reply, None)
         return Start(self._separator + _text(observation, info))
 
