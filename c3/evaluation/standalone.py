@@ -54,7 +54,7 @@ class LocalModel:
         sampler = TokenSampler(self._tokenizer, {}, self._room)
         return tokens_needed(question, self._team, sampler, sampling, environments) <= self._room
 
-    def sampler(self, stack: ExitStack) -> Sampler:
+    def sampler(self, stack: ExitStack) -> TokenSampler:
         return load_sampler(self._models, self._tokenizer, self._room, self._dtype, self._trusted)
 
 

@@ -21,6 +21,7 @@ from c3.mas.roles import Agent, Role
 from c3.mas.rollout import Services
 from c3.mas.sampler import Sampler
 from c3.mas.team import Team, load_team
+from openrlhf.engine.protocol import Engine
 from openrlhf.settings import Settings
 
 _SERVED_CONCURRENCY = 64
@@ -44,6 +45,7 @@ class EpisodeServices:
         self._task, self._args, self._team, self._on_ray = task, args, team, on_ray
         self._tools = {role.name: role.tools or () for role in team.roles}
         self._stack = ExitStack()
+        self._frozen_engines: list[Engine] = []
 
     @property
     def files(self) -> list[Path]:
@@ -107,6 +109,11 @@ class EpisodeServices:
             samplers |= dict.fromkeys(roles, self._frozen(model, roles))
         return Services(self.environments, samplers, repeatable)
 
+    def drop_prefixes(self) -> None:
+        """No weight sync empties a frozen model's cache, and a resumed run starts without it."""
+        for engine in self._frozen_engines:
+            engine.drop_prefixes()
+
     def close(self) -> None:
         self._stack.close()
 
@@ -121,7 +128,9 @@ class EpisodeServices:
 
         args, own = self._args, tuple(replace(role, agent=None) for role in self._team.roles if role.name in roles)
         local = LocalModel(model, Team(own), args.data.max_len, args.ds.param_dtype, args.trust_remote_code)
-        return local.sampler(self._stack)
+        sampler = local.sampler(self._stack)
+        self._frozen_engines += sampler.engines.values()
+        return sampler
 
     def _served(self, role: Role, agent: Agent) -> Sampler:
         from c3.evaluation.endpoint import EndpointSampler, chat_url

@@ -15,6 +15,7 @@ from c3.integration.team_credit import Outcome
 from c3.mas.tree import Tree
 from openrlhf.trainer.ppo_trainer_plugins import UNTRAINED, Group
 from openrlhf.trainer.ppo_utils.batch_plan import make_row
+from openrlhf.trainer.ppo_utils.turn_rows import as_turns
 
 if TYPE_CHECKING:
     from openrlhf.trainer.learner import Learner
@@ -45,6 +46,8 @@ def tree_group(tree: Tree, policy_of_role: Mapping[str, str]) -> Group:
         if node.verdict is not None and node.verdict.reward is not None:
             row.rewards = torch.tensor([node.verdict.reward], dtype=torch.float64)
         rows.append(row)
+    if any(node.turn or node.round for node in tree.nodes):
+        rows = as_turns(rows)
     scores = [verdict.score for verdict in tree.verdicts]
     return Group(rows, policies, scores, tree)
 

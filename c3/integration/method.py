@@ -54,14 +54,16 @@ def settle_method(args: Settings, team: Team) -> Method:
         if args.train.async_enable:
             raise InputError("async training needs a shared policy", field="c3.policy_sharing")
         policies = {
-            role: PolicySpec(model, rows[role], templates[role]) for role, model in _models_by_role(args, team).items()
+            role: PolicySpec(model, rows[role], templates[role], team.is_multi_turn)
+            for role, model in _models_by_role(args, team).items()
         }
     elif args.c3.models_by_role or args.c3.model_pattern:
         raise InputError("models by role need per_role", field="c3.policy_sharing")
     else:
         template, *others = set(templates.values())
         model = _model(args.actor.model_name_or_path)
-        policies = {SHARED_POLICY: PolicySpec(model, sum(rows.values()), None if others else template)}
+        spec = PolicySpec(model, sum(rows.values()), None if others else template, team.is_multi_turn)
+        policies = {SHARED_POLICY: spec}
     routes = {role: role if args.c3.policy_sharing == "per_role" else SHARED_POLICY for role in rows}
     updates = _text_critic_updates(args, algorithm, sum(rows.values()))
     critic = _critic_settings(args, algorithm, next(iter(policies.values())).model)

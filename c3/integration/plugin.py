@@ -73,6 +73,7 @@ class TaskPlugin(TrainerPlugin):
     def rollouts(self, groups: list[Group], prompts: Sequence[Any], seed: int) -> list[Group]:
         from c3.integration.experiences import tree_group
 
+        self._episode_services.drop_prefixes()
         trees = grow_trees(
             prompts, self.team, self.method.fanout, self.sampler, self.scorer, self.sampling, seed, self.services
         )
@@ -126,6 +127,7 @@ class TaskPlugin(TrainerPlugin):
         if not self.data.eval or (step == 0 and not self.args.eval.at_start):
             return {}
         self.answers_dir.mkdir(parents=True, exist_ok=True)
+        self._episode_services.drop_prefixes()
         return evaluate(
             self.data.eval,
             self.team,

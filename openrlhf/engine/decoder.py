@@ -16,6 +16,8 @@ from openrlhf.engine.protocol import Request
 MAX_ROWS = {"cpu": 128, "cuda": 512}
 CPU_CACHE_BYTES = 2 * 2**30
 CUDA_CACHE_SHARE = 0.25
+PREFIX_SHARE = 0.5
+"""Of the cache, for ended turns. It is fixed, since what is evicted must not depend on earlier batches."""
 
 
 @dataclass(frozen=True)

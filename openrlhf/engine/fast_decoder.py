@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from openrlhf.engine.cache import LaneCache
-from openrlhf.engine.decoder import Group, cache_token_budget
+from openrlhf.engine.decoder import PREFIX_SHARE, Group, cache_token_budget
 from openrlhf.engine.linear import Linear
 from openrlhf.engine.prefill import CachedPrefill, Prefill
 from openrlhf.engine.prefix_cache import Match, PrefixCache, matched_tokens
@@ -70,8 +70,7 @@ class FastDecoder:
         self._head = Linear(model.lm_head)
         self._token_budget = cache_token_budget(model)
         self._cache = LaneCache(model, self._token_budget)
-        # A fixed half, since what is evicted must not depend on how large earlier batches made the lanes.
-        self._prefix_budget = self._token_budget // 2
+        self._prefix_budget = int(self._token_budget * PREFIX_SHARE)
         self._prefixes = PrefixCache(self._prefix_budget)
         self._keeps_prefixes = False
 

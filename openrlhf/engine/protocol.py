@@ -46,3 +46,6 @@ class Engine(Protocol):
 
     def collect(self) -> list[Completion]:
         """Wait until at least one sample ends and return all that have. Empty when idle."""
+
+    def drop_prefixes(self) -> None:
+        """No later request will extend a sample so far."""

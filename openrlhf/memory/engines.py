@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from openrlhf.engine.decoder import MAX_ROWS, cache_bytes
+from openrlhf.engine.decoder import MAX_ROWS, PREFIX_SHARE, cache_bytes
 from openrlhf.engine.fast_decoder import PREFILL_TOKENS
 from openrlhf.memory.layout import GENERATE, PHASES, SAVE, SCORE, SYNC, Choice, Layout, Part
 from openrlhf.memory.machines import GIB
@@ -93,7 +93,10 @@ def _transformers_parts(layout: Layout, policy: str, name: str) -> list[Part]:
     tokens = max(prompts, rows // 4) * layout.prompt + rows * (layout.row - layout.prompt)
     wanted = (tokens * _CACHE_GROWTH if is_fast else rows * layout.row) * shape.cached_per_token * layout.itemsize
     budget = cache_bytes(layout.gpu_bytes or 0) if device == "cuda" else cache_bytes(None)
-    cache = min(int(wanted), max(budget, layout.row * shape.cached_per_token * layout.itemsize))
+    row_bytes, spec = layout.row * shape.cached_per_token * layout.itemsize, layout.policies[policy]
+    for_prefixes = int(budget * PREFIX_SHARE) if is_fast and spec.is_multi_turn else 0
+    cache = min(int(wanted), max(budget - for_prefixes, row_bytes))
+    cache += min(for_prefixes, args.rollout.batch_size * spec.rows_per_prompt * row_bytes)
     prefilled = min(prompts * layout.prompt, max(PREFILL_TOKENS[device], layout.prompt) if is_fast else math.inf)
     sampler = rows * shape.vocabulary * _SAMPLER_BYTES_A_LOGIT["transformers"]
     # Only a policy in the same process can use what the engine frees.

@@ -21,6 +21,7 @@ class PolicySpec:
     rows_per_prompt: int
     chat_template: str | None = None
     """Saved with the model in place of its tokenizer's own."""
+    is_multi_turn: bool = False
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class Learner(BasePPOTrainer):
             self.engine.run("wake_up")
         try:
             yield
-            self.engine.end_batch()
+            self.engine.drop_prefixes()
         finally:
             if self.args.vllm.enable_sleep:
                 self.engine.run("sleep")

@@ -27,8 +27,8 @@ class EngineGroup:
     def collect(self) -> list[Completion]:
         raise NotImplementedError
 
-    def end_batch(self) -> None:
-        """No later request will extend those so far."""
+    def drop_prefixes(self) -> None:
+        """vLLM keeps its own until the next weight sync."""
 
     def run(self, method: str, *args: Any) -> list[Any]:
         return list(ray.get([getattr(actor, method).remote(*args) for actor in self.actors]))
@@ -66,7 +66,7 @@ class LockstepEngines(EngineGroup):
                 self._awaited[engine] -= len(completions)
         return [completion for completions in results for completion in completions]
 
-    def end_batch(self) -> None:
+    def drop_prefixes(self) -> None:
         """A resumed run starts with no prefixes, so those of an evaluation must not reach the next step."""
         if self._keeps_cache:
             self._keeps_cache = False

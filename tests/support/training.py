@@ -22,7 +22,9 @@ def letters(row, response):
 """
 
 
-def write_task(folder, model, *, rows=10, roles=None, verifier=LETTERS, environment=None, plugins=(), **settings):
+def write_task(
+    folder, model, *, rows=10, roles=None, mas=None, verifier=LETTERS, environment=None, plugins=(), **settings
+):
     """A task of `rows` prompts, two of them held out. In `settings`, a double underscore stands for a dot."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "verifier.py").write_text(verifier)
@@ -47,7 +49,7 @@ def write_task(folder, model, *, rows=10, roles=None, verifier=LETTERS, environm
         },
     }
     if roles:
-        task["mas"] = {"roles_path": str(ROLES / f"{roles}.json")}
+        task["mas"] = {"roles_path": str(ROLES / f"{roles}.json"), **(mas or {})}
     (folder / "tiny.yaml").write_text(yaml.safe_dump(task))
     return folder / "tiny.yaml"
 

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 
 import ray
 import torch
+from transformers import AutoTokenizer
 
+from c3.integration.episode_services import EpisodeServices
 from c3.integration.experiences import tree_group
 from c3.integration.flags import resolve_args
 from c3.integration.marl_specs import load_task
@@ -79,8 +81,9 @@ def setup(bench, folder, model, ranks, *flags, reference=None, with_engine=False
     derived = {"ds.attn_implementation": "sdpa", "vllm.sync_backend": "object_store", "train.max_tokens_per_gpu": 40}
     args = updated(args, method.settings | derived | {"actor.num_gpus_per_node": ranks})
     learner = bench.learner(args, reference and str(reference), with_engine)
-    plugin = TaskPlugin(task, args, team, method, None)
-    trainer = {"learners": {"policy": learner}, "tokenizer": None, "text_critic": None, "run_dir": folder}
+    plugin = TaskPlugin(task, args, team, method, None, EpisodeServices(task, args, team))
+    tokenizer = AutoTokenizer.from_pretrained(model) if with_engine else None
+    trainer = {"learners": {"policy": learner}, "tokenizer": tokenizer, "text_critic": None, "run_dir": folder}
     plugin.start(SimpleNamespace(args=args, **trainer))
     return plugin, learner
 

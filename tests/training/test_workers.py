@@ -1,6 +1,7 @@
 """Updates by the real workers, on one and on two DeepSpeed ranks. One file, so that their processes start once."""
 
 import math
+from contextlib import closing
 
 import pytest
 import torch
@@ -8,7 +9,11 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
 from openrlhf.cluster.local_ray import embedded_ray
+from openrlhf.trainer.ppo_trainer_plugins import Batch
+from openrlhf.trainer.ppo_utils.turn_rows import join_turns
 from openrlhf.trainer.sync_check import check_weight_sync
+from support import episode_training
+from support.scripted_team import FunctionScorer, make_question
 from support.tiny_model import make_tiny_model
 from support.training import weights
 from support.turn_trees import tree_rows
@@ -95,6 +100,25 @@ def test_turns_that_are_trained_together_give_the_gradient_of_separate_rows(benc
     torch.testing.assert_close(together, apart, rtol=0, atol=1e-4)
     for first, second in zip(together_models, apart_models, strict=True):
         assert_same_change(weights(model), first, second)
+
+
+@pytest.mark.parametrize("case", ["kept", "dropped"])
+def test_sampled_episodes_have_the_engines_log_probs_and_the_gradient_of_separate_rows(bench, tmp_path, case):
+    model, options = episode_training.episode_case(tmp_path, case)
+    plugin, learner = setup(bench, tmp_path, model, 1, with_engine=True, **options)
+    plugin.scorer = FunctionScorer(lambda request: len(request.response) % 5 / 10)
+    with closing(plugin):
+        batch = Batch(1, 0, plugin.rollouts([], [make_question(number) for number in range(2)], seed=0))
+    rows = [row for group in batch.groups for row in group.rows]
+    learner.annotate(rows)
+    plugin.advantages(batch)
+    turns = episode_training.turns_of(batch.groups, learner)
+    learner.update(rows, 1, seed=3)
+    learner.policy.run("export", tmp_path / "out")
+    episode_training.assert_has_its_shapes(case, turns)
+    episode_training.assert_same_log_probs(turns)
+    episode_training.assert_gradient_of_separate_rows(turns, model, tmp_path / "out")
+    assert len(join_turns(rows)) == sum(not turn["extends"] for turn in turns) < len(rows)
 
 
 def test_the_worked_example_reaches_the_right_tokens_across_two_ranks(bench, tmp_path, tiny):
