@@ -5,12 +5,11 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from c3.errors import InputError, SetupError
 
 
-def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
+def parquet_rows(path: Path) -> Iterator[dict[str, object]]:
     import pyarrow
     import pyarrow.parquet
 
@@ -32,7 +31,7 @@ def is_saved_dataset(folder: Path) -> bool:
     return (folder / "state.json").is_file() or (folder / "dataset_dict.json").is_file()
 
 
-def saved_rows(folder: Path, split: str | None) -> Iterator[dict[str, Any]]:
+def saved_rows(folder: Path, split: str | None) -> Iterator[dict[str, object]]:
     import datasets
 
     try:
@@ -49,7 +48,7 @@ def saved_rows(folder: Path, split: str | None) -> Iterator[dict[str, Any]]:
     yield from map(_plain, saved.with_format(None))
 
 
-def hub_rows(hub_id: str, split: str, options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def hub_rows(hub_id: str, split: str, options: Mapping[str, object]) -> Iterator[dict[str, object]]:
     """`options` are keyword arguments of `datasets.load_dataset`."""
     import datasets
     import httpx
@@ -66,7 +65,7 @@ def hub_rows(hub_id: str, split: str, options: Mapping[str, Any]) -> Iterator[di
         ) from None
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """As JSON would hold it, without the nulls with which Arrow pads each mapping to the same keys."""
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items() if item is not None}

@@ -12,7 +12,6 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 from c3.data.limits import MAX_ROW_CHARS, check_size
 from c3.data.strict_json import parse_json
@@ -53,11 +52,11 @@ def _known_name(name: str) -> str | None:
     return fold(name) if fold(name) in _KNOWN_COLUMNS else None
 
 
-def clean_row(raw: Any, columns: Mapping[str, str], json_columns: Collection[str]) -> dict[str, Any]:
+def clean_row(raw: object, columns: Mapping[str, str], json_columns: Collection[str]) -> dict[str, object]:
     """`columns` maps our names to the file's; `json_columns` names further fields that are stored as JSON text."""
     if not isinstance(raw, dict):
         raise InputError(f"a row must be an object with named fields, not {_shown(raw)}")
-    row: dict[str, Any] = {}
+    row: dict[str, object] = {}
     for key, value in raw.items():
         if value is None or (isinstance(value, float) and math.isnan(value)):
             continue
@@ -74,7 +73,7 @@ def clean_row(raw: Any, columns: Mapping[str, str], json_columns: Collection[str
     return _from_meta(row, json_columns) | row if isinstance(row.get("meta"), dict) else row
 
 
-def _from_meta(row: dict[str, Any], json_columns: Collection[str]) -> dict[str, Any]:
+def _from_meta(row: dict[str, object], json_columns: Collection[str]) -> dict[str, object]:
     """The fields under `meta` serve as columns too, but never displace the row's own prompt or answer."""
     hidden = {*PROMPT_COLUMNS, "response", "verifier"}
     if any(name in row for name in ANSWER_COLUMNS):
@@ -82,7 +81,7 @@ def _from_meta(row: dict[str, Any], json_columns: Collection[str]) -> dict[str, 
     return {name: value for name, value in clean_row(row["meta"], {}, json_columns).items() if name not in hidden}
 
 
-def _mapped(row: dict[str, Any], columns: Mapping[str, str]) -> dict[str, Any]:
+def _mapped(row: dict[str, object], columns: Mapping[str, str]) -> dict[str, object]:
     mapped = {}
     for name, source in columns.items():
         value = _lookup(row, source)
@@ -93,7 +92,7 @@ def _mapped(row: dict[str, Any], columns: Mapping[str, str]) -> dict[str, Any]:
     return mapped
 
 
-def _lookup(value: Any, source: str) -> Any:
+def _lookup(value: object, source: str) -> object:
     """The field named `source`, in any letter case; dots lead into nested fields."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
         value = _decode(source, value)
@@ -106,7 +105,7 @@ def _lookup(value: Any, source: str) -> Any:
     return folded.get(fold(source)) if fold(source) in folded or not dot else _lookup(folded.get(fold(outer)), inner)
 
 
-def _typed(name: str, text: str, json_columns: Collection[str]) -> Any:
+def _typed(name: str, text: str, json_columns: Collection[str]) -> object:
     if name in json_columns or (name in _NESTED_COLUMNS and text.lstrip().startswith(("[", "{"))):
         return _decode(name, text)
     if name in PROMPT_COLUMNS and _CHAT_TEXT.match(text):
@@ -116,7 +115,7 @@ def _typed(name: str, text: str, json_columns: Collection[str]) -> Any:
     return text
 
 
-def _decode(name: str, text: str) -> Any:
+def _decode(name: str, text: str) -> object:
     try:
         return parse_json(text)
     except InputError as error:
@@ -126,7 +125,7 @@ def _decode(name: str, text: str) -> Any:
         return value
 
 
-def _python_literal(text: str) -> Any:
+def _python_literal(text: str) -> object:
     """Lists as pandas writes them to CSV. NumPy's ['a' 'b'] is refused, since Python would read it as ['ab']."""
     if "'" not in text:
         return None
@@ -139,5 +138,5 @@ def _python_literal(text: str) -> Any:
     return value if isinstance(value, list | dict) and not joined else None
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     return {list: "a list", str: "text", type(None): "null"}.get(type(value), repr(value))

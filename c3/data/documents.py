@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -32,7 +31,7 @@ class _Loader(yaml.SafeLoader):
         None: [(_TAG + name, re.compile(f"(?:{pattern})$")) for name, pattern in _SCALARS.items()]
     }
 
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> object:
         if node.tag.removeprefix(_TAG) in (*_SCALARS, "str", "seq", "map"):
             with suppress(ValueError, KeyError, IndexError):
                 return super().construct_object(node, deep)
@@ -40,7 +39,7 @@ class _Loader(yaml.SafeLoader):
             problem=f"remove the tag {node.tag.replace(_TAG, '!!')}", problem_mark=node.start_mark
         )
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, object]:
         lines: dict[str, int] = {}
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != _TAG + "merge":
@@ -51,7 +50,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_document(path: str | PathLike[str]) -> Any:
+def read_document(path: str | PathLike[str]) -> object:
     """The value in a JSON file (named .json) or a YAML file. A repeated key is an error."""
     path = Path(path)
     try:
@@ -70,7 +69,7 @@ def read_document(path: str | PathLike[str]) -> Any:
     return value
 
 
-def _parse_yaml(text: str) -> Any:
+def _parse_yaml(text: str) -> object:
     if found := re.search("^[ -]*([\\w.]+: ?)?[\xa0\u3000]", text, re.MULTILINE):
         line = text.count("\n", 0, found.start()) + 1
         raise InputError(f"line {line} has a no-break or wide space where YAML needs a plain one; retype it")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from c3.data.columns import known_name
 from c3.data.strict_json import parse_json, parse_json_values
@@ -12,7 +11,7 @@ from c3.errors import InputError
 _WRAPPER_KEYS = ("data", "rows", "records", "examples", "items")
 
 
-def json_rows(lines: Iterator[str]) -> Iterator[tuple[int, Any]]:
+def json_rows(lines: Iterator[str]) -> Iterator[tuple[int, object]]:
     """Rows of JSON Lines are numbered by their line, others by their place in the file."""
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     for index, (number, line) in enumerate(numbered):
@@ -33,7 +32,7 @@ def _opens_a_document(line: str) -> bool:
     return line.startswith("[") or (line.startswith("{") and not line.rstrip(",").endswith("}"))
 
 
-def _rows_in(value: Any) -> list[Any]:
+def _rows_in(value: object) -> list[object]:
     if isinstance(value, list):
         return value
     if isinstance(value, dict) and not any(known_name(key) for key in value):

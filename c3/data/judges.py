@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from c3.data.paths import resolve_code
 from c3.data.specs import DatasetSpec, Environment
@@ -39,7 +38,7 @@ class Judges:
         self._by_name: dict[str, Specs] = {}
         self._default = self.declare(environment.verifier or _ENV_VERIFIERS.get(environment.env_name or ""))
 
-    def declare(self, value: Any) -> Specs:
+    def declare(self, value: object) -> Specs:
         """Check verifiers that the task names, and let rows name them too."""
         specs = self._parse(value)
         for spec in specs:
@@ -98,20 +97,20 @@ class Judges:
                 raise InputError(message, field="verifier")
         return self._by_name[name]
 
-    def _parse(self, value: Any) -> Specs:
+    def _parse(self, value: object) -> Specs:
         if value is None:
             return ()
         entries = [self._located(entry) for entry in (value if isinstance(value, list) else [value])]
         return tuple(self._with_environment_options(spec) for spec in parse_verifiers(entries, self._folder))
 
-    def _located(self, entry: Any) -> Any:
+    def _located(self, entry: object) -> object:
         if isinstance(entry, dict) and isinstance(entry.get("name"), str):
             return {**entry, "name": self._located(entry["name"])}
         return resolve_code(entry, self._folder, "verifier") if isinstance(entry, str) else entry
 
     def _with_environment_options(self, spec: VerifierSpec) -> VerifierSpec:
         environment = self._environment
-        options: dict[str, Any] = {}
+        options: dict[str, object] = {}
         if spec.name == "code" and environment.code_timeout:
             options["time_limit"] = environment.code_timeout
         if spec.name == "math":

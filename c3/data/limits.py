@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from c3.errors import InputError
 
 MAX_ROW_CHARS = 64 * 2**20
@@ -13,12 +11,12 @@ MAX_NESTING = 32
 TOO_DEEP = f"lists and mappings are nested more than {MAX_NESTING} deep, which is the limit"
 
 
-def check_size(value: Any, max_chars: int) -> None:
+def check_size(value: object, max_chars: int) -> None:
     """Refuse a parsed value that is too deep or too large. Safe on YAML aliases that repeat or contain themselves."""
     chars = 0
     level = [value]
     for _ in range(MAX_NESTING + 1):
-        deeper: list[Any] = []
+        deeper: list[object] = []
         for item in level:
             if isinstance(item, str):
                 chars += len(item)

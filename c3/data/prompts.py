@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from c3.data.columns import PROMPT_COLUMNS
 from c3.errors import InputError
@@ -52,7 +51,7 @@ def role_and_content(turn: Mapping[str, object]) -> tuple[str | None, object]:
     return _ROLES.get(str(turn.get("role", turn.get("from")))), turn.get("content", turn.get("value"))
 
 
-def _message(item: Any, field: str) -> Message:
+def _message(item: object, field: str) -> Message:
     if not isinstance(item, dict):
         raise InputError("a message must be an object with 'role' and 'content'", field=field)
     fields = {key.casefold(): value for key, value in item.items() if value is not None}

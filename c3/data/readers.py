@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from c3.data.arrow_rows import is_saved_dataset, parquet_rows, saved_rows
 from c3.data.columns import clean_row
@@ -27,7 +26,7 @@ def read_rows(
     columns: Mapping[str, str] | None = None,
     json_columns: Collection[str] = (),
     split: str | None = None,
-) -> Iterator[tuple[int, dict[str, Any]]]:
+) -> Iterator[tuple[int, dict[str, object]]]:
     """Each row of a data file, of a `save_to_disk` folder or of standard input ("-"), with its number.
 
     `columns` maps our field names to the file's, `json_columns` names further fields that hold JSON text, and `split`
@@ -38,8 +37,8 @@ def read_rows(
 
 
 def clean_rows(
-    rows: Iterable[tuple[int, Any]], origin: str, columns: Mapping[str, str], json_columns: Collection[str]
-) -> Iterator[tuple[int, dict[str, Any]]]:
+    rows: Iterable[tuple[int, object]], origin: str, columns: Mapping[str, str], json_columns: Collection[str]
+) -> Iterator[tuple[int, dict[str, object]]]:
     """Numbered rows from any source in their usual form, with every error placed in `origin`."""
     empty = True
     try:
@@ -61,7 +60,7 @@ def data_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _raw_rows(path: Path, mapped: Collection[str], split: str | None) -> Iterator[tuple[int, Any]]:
+def _raw_rows(path: Path, mapped: Collection[str], split: str | None) -> Iterator[tuple[int, object]]:
     if path.is_dir():
         if not is_saved_dataset(path):
             raise InputError("this folder was not written by save_to_disk; name a data file in it")
@@ -72,7 +71,7 @@ def _raw_rows(path: Path, mapped: Collection[str], split: str | None) -> Iterato
         yield from _text_rows(path, mapped)
 
 
-def _text_rows(path: Path, mapped: Collection[str]) -> Iterator[tuple[int, Any]]:
+def _text_rows(path: Path, mapped: Collection[str]) -> Iterator[tuple[int, object]]:
     suffix = data_suffix(path)
     # A JSON array may be one long line; its rows are measured after parsing.
     lines = read_lines(path, 32 * MAX_ROW_CHARS if suffix == ".json" else MAX_ROW_CHARS)

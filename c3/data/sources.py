@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from c3.data.arrow_rows import hub_rows, is_saved_dataset
 from c3.data.generators import GENERATORS, generate_rows
@@ -20,8 +20,8 @@ from c3.errors import InputError, nearest
 from c3.verifiers.modebench_tasks import load_split, split_names
 
 Use = Literal["train", "eval"]
-NumberedRows = Iterator[tuple[int, dict[str, Any]]]
-PlacedRows = Iterator[tuple[str, int, dict[str, Any]]]
+NumberedRows = Iterator[tuple[int, dict[str, object]]]
+PlacedRows = Iterator[tuple[str, int, dict[str, object]]]
 
 # In `datasets`, these stand in place of a Hub id when `data_files` are local.
 _FILE_FORMATS = ("json", "csv", "parquet")

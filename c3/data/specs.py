@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema, field_validator, model_validator
 
@@ -10,7 +10,7 @@ from c3.data.episode_keys import EpisodeKeys
 from c3.data.keys import Count, NotNegative, Positive, Section, Text
 
 
-def _whole(value: Any) -> Any:
+def _whole(value: object) -> object:
     return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
 
 
@@ -20,7 +20,7 @@ def _label(name: str) -> str:
     return name
 
 
-def _given(value: Any) -> Any:
+def _given(value: object) -> object:
     if value is None or value == "" or value == []:
         raise ValueError("it has no value; give it one, or remove the key")
     return value
@@ -28,7 +28,7 @@ def _given(value: Any) -> Any:
 
 _VERIFIER = {"type": ["string", "object"]}
 Verifiers = Annotated[
-    Any, AfterValidator(_given), WithJsonSchema({"anyOf": [_VERIFIER, {"type": "array", "items": _VERIFIER}]})
+    object, AfterValidator(_given), WithJsonSchema({"anyOf": [_VERIFIER, {"type": "array", "items": _VERIFIER}]})
 ]
 
 _HUB_KEYS = {"config", "revision", "data_files", "streaming"}
@@ -77,7 +77,7 @@ class DatasetSpec(Section):
     """How many rows to generate; 512 by default."""
     seed: int | None = None
     """The seed of the generator or of the episodes; 0 by default."""
-    options: dict[str, Any] = {}
+    options: dict[str, object] = {}
     """The generator's own options."""
     verifier: Verifiers = None
     """Replaces the environment's verifier for this set."""
@@ -92,7 +92,7 @@ class DatasetSpec(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_path(cls, value: Any) -> Any:
+    def _from_path(cls, value: object) -> object:
         return {"path": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
@@ -146,7 +146,7 @@ class Environment(EpisodeKeys):
 
     @field_validator("train_datasets", "eval_suites", mode="before")
     @classmethod
-    def _as_list(cls, value: Any) -> Any:
+    def _as_list(cls, value: object) -> object:
         return [value] if isinstance(value, str | dict) else [] if value is None else value
 
     @model_validator(mode="after")
@@ -187,7 +187,7 @@ class TaskFile(Section):
     mas: Roles | None = None
     """A team of roles. Without it there is one agent."""
     environment: Environment
-    c3: dict[str, Any] | None = None
+    c3: dict[str, object] | None = None
     """Settings of the multi-agent algorithms."""
-    trainer: dict[str, Any] | None = None
+    trainer: dict[str, object] | None = None
     """Any flag of the trainer, nested or dotted. The command line overrides it."""

@@ -6,7 +6,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from c3.data.limits import TOO_DEEP
 from c3.errors import InputError
@@ -14,7 +13,7 @@ from c3.errors import InputError
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -25,7 +24,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 
 
-def parse_json(text: str, first_line: int = 1) -> Any:
+def parse_json(text: str, first_line: int = 1) -> object:
     """The one value in `text`, which starts on line `first_line` of its file."""
     value, end = _value_at(text, _skip_space(text, 0), first_line)
     if end < len(text):
@@ -33,7 +32,7 @@ def parse_json(text: str, first_line: int = 1) -> Any:
     return value
 
 
-def parse_json_values(text: str, first_line: int = 1) -> Iterator[Any]:
+def parse_json_values(text: str, first_line: int = 1) -> Iterator[object]:
     """The values that follow one another in `text`, as jq prints them."""
     position = _skip_space(text, 0)
     while position < len(text):
@@ -46,7 +45,7 @@ def _skip_space(text: str, position: int) -> int:
     return space.end() if space else position
 
 
-def _value_at(text: str, position: int, first_line: int) -> tuple[Any, int]:
+def _value_at(text: str, position: int, first_line: int) -> tuple[object, int]:
     try:
         value, end = _DECODER.raw_decode(text, position)
     except json.JSONDecodeError as error:

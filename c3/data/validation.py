@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeVar, get_args
+from typing import TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -19,7 +19,7 @@ _EXPECTED = {
 }
 
 
-def validated(model: type[Model], value: Any, key: str = "") -> Model:
+def validated(model: type[Model], value: object, key: str = "") -> Model:
     """`value` as a `model`. `key` is where the value stands in its file."""
     try:
         return model.model_validate(value)

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -60,7 +60,7 @@ def _is_intact(document: Document) -> bool:
 
 def _anchor_templates(roles: Path, folder: Path) -> None:
     """A role's chat template is named from the folder where its file was."""
-    entries = read_document(roles)
+    entries = cast("list[dict[str, object]]", read_document(roles))
     named = [(entry, key) for entry in entries for key in entry if entry[key] and key.lower().endswith("template")]
     for entry, key in named:
         entry[key] = _anchored("chat_template", entry[key], folder)

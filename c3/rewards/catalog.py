@@ -6,7 +6,6 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from c3.errors import InputError, nearest
 from c3.verifiers.base import WHOLE_TEXT, Row, VerifierSpec
@@ -56,7 +55,7 @@ class Catalog:
             raise InputError(message, field="verifier")
         return self.resolve(named)
 
-    def resolve(self, named: Any) -> tuple[VerifierSpec, ...]:
+    def resolve(self, named: object) -> tuple[VerifierSpec, ...]:
         """The verifiers that a row or a request names, with the options that it may set."""
         return tuple(self._resolve_one(spec) for spec in parse_verifiers(named))
 
@@ -71,7 +70,7 @@ class Catalog:
         spec = replace(offered, weight=asked.weight, label=asked.label or offered.label)
         return self._with_options(spec, asked.options) if asked.options else spec
 
-    def _with_options(self, spec: VerifierSpec, asked: Mapping[str, Any]) -> VerifierSpec:
+    def _with_options(self, spec: VerifierSpec, asked: Mapping[str, object]) -> VerifierSpec:
         verifier_class = type(build_verifier(spec))
         current = {**option_defaults(verifier_class), **spec.options}
         client_options = verifier_class.client_options | ({WHOLE_TEXT} if verifier_class.judges_answer else set())
@@ -89,7 +88,7 @@ class Catalog:
         self._variants.add(spec.key)
         return spec
 
-    def _set_option(self, key: str, value: Any) -> None:
+    def _set_option(self, key: str, value: object) -> None:
         owner, _, option = key.rpartition(".")
         if owner and owner not in self._offered:
             raise InputError(f"no verifier is called '{owner}'. {nearest(owner, self._offered)}", field="--option")
@@ -110,7 +109,7 @@ def _built_in_options(name: str) -> list[str]:
     return list(option_defaults(built_in_class(name)))
 
 
-def _json_or_text(text: str) -> Any:
+def _json_or_text(text: str) -> object:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from c3.verifiers.base import FEEDBACK, FILTER_SCORE, Verdict, VerifierSpec
 from c3.verifiers.feedback import feedback
@@ -16,7 +15,7 @@ def combine(specs: Sequence[VerifierSpec], verdicts: Sequence[Verdict]) -> Verdi
     if not verdicts:
         return Verdict.error("the request names no verifier")
     rewards: dict[str, float] = {}
-    info: dict[str, Any] = {}
+    info: dict[str, object] = {}
     total = 0.0
     for spec, verdict in zip(specs, verdicts, strict=True):
         if verdict.reward is None:

@@ -34,7 +34,7 @@ def code_reward(
     num_parallel: int = 2,
     provider_type: str = "e2b",
     enforce_same_language: bool = False,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> list[float | None]:
     """The share of the tests in `verification_info` that pass."""
     rows = _rows(completions, kwargs)
@@ -49,7 +49,7 @@ def binary_code_reward(
     num_parallel: int = 2,
     provider_type: str = "e2b",
     enforce_same_language: bool = False,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> list[float | None]:
     """1 if all tests pass, else 0."""
     shares = code_reward(completions, num_parallel, provider_type, enforce_same_language, **kwargs)
@@ -57,7 +57,7 @@ def binary_code_reward(
 
 
 def ioi_code_reward(
-    completions: Sequence[Completion], test_batch_size: int = 1, provider_type: str = "piston", **kwargs: Any
+    completions: Sequence[Completion], test_batch_size: int = 1, provider_type: str = "piston", **kwargs: object
 ) -> list[float | None]:
     """The score of the subtask's worst test, from 0 to 1."""
     verifier = _verifier(kwargs, provider=provider_type, test_batch_size=_batch(test_batch_size))
@@ -69,7 +69,7 @@ def cf_code_reward(
     test_batch_size: int = 1,
     patch_code: bool = False,
     scoring_mode: str = "weighted_sum",
-    **kwargs: Any,
+    **kwargs: object,
 ) -> list[float | None]:
     """By `scoring_mode`, at most 1.1. No code is -1, and code that does not compile -0.1."""
     judging = {"test_batch_size": _batch(test_batch_size), "patch_code": patch_code, "scoring_mode": scoring_mode}
@@ -85,14 +85,14 @@ def _batch(size: int) -> int:
     return size if size >= 1 else _ALL_AT_ONCE
 
 
-def _rows(completions: Sequence[Completion], keywords: Mapping[str, Any]) -> list[Row]:
+def _rows(completions: Sequence[Completion], keywords: Mapping[str, object]) -> list[Row]:
     """Trainers pass other keywords too, which are not lists of this length."""
     count = len(completions)
     columns = {name: cells for name, cells in keywords.items() if isinstance(cells, list) and len(cells) == count}
     return [{name: cells[index] for name, cells in columns.items()} for index in range(count)]
 
 
-def _verifier(keywords: Mapping[str, Any], **options: Any) -> CodeVerifier:
+def _verifier(keywords: Mapping[str, object], **options: object) -> CodeVerifier:
     chosen = {name: keywords[name] for name in _SANDBOX_OPTIONS if isinstance(keywords.get(name), str)}
     return _ready_verifier(**options, **chosen)
 

@@ -7,9 +7,11 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import ray
+from ray import ObjectRef
+from ray.actor import ActorHandle, ActorMethod
 from ray.exceptions import RayActorError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -20,6 +22,12 @@ from c3.verifiers.base import Verdict, VerifierSpec
 
 _RESTART_SECONDS = 120.0
 _CLOSE_SECONDS = 40.0
+
+
+class _Node(TypedDict):
+    NodeID: str
+    Alive: bool
+    Resources: dict[str, float]
 
 
 class VerifierHost:
@@ -38,7 +46,7 @@ class VerifierHost:
             return f"{error} (on node {ray.util.get_node_ip_address()})"
         return None
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         node_id = ray.get_runtime_context().get_node_id()
         return {"node_id": node_id, "actor_pid": os.getpid(), "worker_pids": self._pool.worker_pids()}
 
@@ -56,7 +64,7 @@ class RayScorer:
     def __init__(
         self,
         workers: int,
-        runtime_env: Mapping[str, Any] | None = None,
+        runtime_env: Mapping[str, object] | None = None,
         *,
         resources: Mapping[str, float] | None = None,
     ) -> None:
@@ -64,7 +72,7 @@ class RayScorer:
             raise InputError(f"there must be at least one worker, not {workers}", field="workers")
         nodes = _choose_nodes(ray.nodes(), workers, resources or {})
         self._sizes = [len(range(index, workers, len(nodes))) for index in range(len(nodes))]
-        self._actors: list[Any] = [
+        self._actors: list[ActorHandle] = [
             ray.remote(VerifierHost)
             .options(
                 num_cpus=0,
@@ -110,7 +118,7 @@ class RayScorer:
         for problem in filter(None, problems):
             raise SetupError(problem)
 
-    def describe(self) -> list[dict[str, Any]]:
+    def describe(self) -> list[dict[str, object]]:
         """For each actor: `node_id`, `actor_pid`, and the `worker_pids` started so far."""
         return self._ask_all("describe")
 
@@ -139,12 +147,12 @@ class RayScorer:
                 shares.setdefault(host, []).append(index)
         return shares
 
-    def _ask_all(self, name: str, *arguments: Any) -> list[Any]:
+    def _ask_all(self, name: str, *arguments: object) -> list[Any]:
         methods = [getattr(actor, name) for actor in self._actors]
         calls = [method.remote(*arguments) for method in methods]
         return [self._wait(call, method, *arguments) for call, method in zip(calls, methods, strict=True)]
 
-    def _wait(self, call: Any, method: Any, *arguments: Any) -> Any:
+    def _wait(self, call: ObjectRef, method: ActorMethod, *arguments: object) -> Any:
         """The call's result. It is made again while Ray restarts a dead actor."""
         give_up = None
         while True:
@@ -158,7 +166,7 @@ class RayScorer:
             call = method.remote(*arguments)
 
 
-def _choose_nodes(nodes: Sequence[Mapping[str, Any]], workers: int, resources: Mapping[str, float]) -> list[str]:
+def _choose_nodes(nodes: Sequence[_Node], workers: int, resources: Mapping[str, float]) -> list[str]:
     offers = {
         node["NodeID"]: node["Resources"]
         for node in nodes

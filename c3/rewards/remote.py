@@ -90,7 +90,7 @@ class RemoteServer:
     def _credentials(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self._token}"} if self._token else {}
 
-    def _post(self, url: httpx.URL, body: Any, headers: dict[str, str] | None = None) -> Any:
+    def _post(self, url: httpx.URL, body: object, headers: dict[str, str] | None = None) -> Any:
         headers = {"Content-Type": "application/json", **(headers or {})}
         return self._read(self._request("POST", url, content=json.dumps(body, default=str), headers=headers))
 
@@ -100,7 +100,7 @@ class RemoteServer:
         except httpx.HTTPError as error:
             raise TransientError(f"reward server {self.name} does not answer: {error!r}") from None
 
-    def _read(self, response: httpx.Response) -> Any:
+    def _read(self, response: httpx.Response) -> object:
         if response.is_success:
             try:
                 return response.json()

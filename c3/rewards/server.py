@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, Literal
+from typing import Literal
 
 from fastapi import Request, Response
 from prometheus_client import Counter, Gauge, Histogram
@@ -26,10 +26,10 @@ from c3.verifiers.base import Verdict
 class Item(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    row: dict[str, Any]
+    row: dict[str, object]
     response: str
     prompt: str = ""
-    verifier: Any = None
+    verifier: object = None
 
 
 class Batch(BaseModel):
@@ -42,7 +42,7 @@ class Batch(BaseModel):
 class Queries(BaseModel):
     query: list[str]
     prompts: list[str]
-    labels: list[Any]
+    labels: list[object]
 
 
 class RewardServer:
@@ -120,11 +120,11 @@ class RewardServer:
         specs = self._catalog.for_row(item.row) if item.verifier is None else self._catalog.resolve(item.verifier)
         return ScoreRequest(specs, item.row, item.response, item.prompt)
 
-    def _from_query(self, query: str, prompt: str, label: Any) -> ScoreRequest:
+    def _from_query(self, query: str, prompt: str, label: object) -> ScoreRequest:
         row = self._row_of(label)
         return ScoreRequest(self._catalog.for_row(row), row, response_of(query, prompt, self._end_tokens), prompt)
 
-    def _row_of(self, label: Any) -> dict[str, Any]:
+    def _row_of(self, label: object) -> dict[str, object]:
         """A label is the row as JSON. With --verifier it may also be the bare answer, as in a stock data set."""
         problem = "expected the row as a JSON object; for bare answers, start the server with --verifier"
         row = label

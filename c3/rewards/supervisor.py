@@ -11,7 +11,7 @@ import struct
 import time
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import psutil
 
@@ -172,7 +172,7 @@ class Worker:
                 time.sleep(0.001)
                 meter.check()
 
-    def _receive(self, meter: _Meter) -> Any:
+    def _receive(self, meter: _Meter) -> object:
         while True:
             if len(self._received) >= 4:
                 end = 4 + int.from_bytes(self._received[:4], "big")

@@ -6,7 +6,7 @@ import atexit
 import functools
 import logging
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from c3.data.columns import clean_row
 from c3.errors import InputError
@@ -39,7 +39,7 @@ class RewardFunction:
 
     def __init__(
         self,
-        verifier: Any,
+        verifier: object,
         *,
         workers: int | None = None,
         tokenizer: PreTrainedTokenizerBase | None = None,
@@ -52,10 +52,10 @@ class RewardFunction:
         self.__name__ = "_".join([*map(reward_label, self._specs), "reward"])
 
     def __call__(
-        self, completions: Sequence[Any], prompts: Sequence[Any] | None = None, **columns: Any
+        self, completions: Sequence[Turn], prompts: Sequence[Turn] | None = None, **columns: object
     ) -> list[float | None]:
-        token_ids = columns.get("completion_ids") or [None] * len(completions)
-        columns = {
+        token_ids = cast("list[list[int] | None] | None", columns.get("completion_ids")) or [None] * len(completions)
+        by_name = {
             name: values
             for name, values in {"prompt": prompts, **columns}.items()
             if isinstance(values, list | tuple) and len(values) == len(completions) and name != "completion_ids"
@@ -65,7 +65,7 @@ class RewardFunction:
         requests = {}
         for index, completion in enumerate(completions):
             try:
-                row = clean_row({name: values[index] for name, values in columns.items()}, {}, ())
+                row = clean_row({name: values[index] for name, values in by_name.items()}, {}, ())
                 if is_built_in and row.get("verifier") in others:
                     continue
                 for spec in self._specs:

@@ -9,7 +9,7 @@ import signal
 import traceback
 from collections.abc import Iterable
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from c3.errors import C3Error, InputError
 from c3.verifiers.base import Row, Verdict, Verifier, VerifierSpec
@@ -54,7 +54,7 @@ def serve_jobs(connection: Connection) -> None:
         close_verifiers()
 
 
-def _stop(signal_number: int, frame: Any) -> None:
+def _stop(signal_number: int, frame: object) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     raise SystemExit(128 + signal_number)
 
@@ -94,12 +94,14 @@ def _encode(verdict: Verdict) -> bytes:
         return _encode(Verdict.error(f"the verifier returned no valid verdict: {error}"))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def verdict_from_json(fields: Any) -> Verdict:
+def verdict_from_json(fields: object) -> Verdict:
     """Raises `ValueError` or `TypeError` for anything but a whole, valid verdict."""
+    if not isinstance(fields, dict):
+        raise TypeError(f"expected a mapping, not {type(fields).__name__}")
     verdict = Verdict(**fields)
     if verdict.status not in ("correct", "incorrect", "malformed", "timeout", "error"):
         raise ValueError(f"unknown status {verdict.status!r}")

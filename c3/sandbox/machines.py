@@ -15,11 +15,12 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from c3.errors import ProviderError, RateLimitError, SetupError, TransientError
 from c3.sandbox.base import Result, Run
 from c3.sandbox.remote import RemoteSandbox, read_reply, runner_archive, with_retries
+from c3.sandbox.runner import wire
 from c3.sandbox.slots import Lease, Slot, Slots
 
 LIFETIME_SECONDS = 900
@@ -76,7 +77,7 @@ class Cloud(ABC):
             extra = f"pip install '.[{self.name}]' in the project's folder"
             raise SetupError(f"the {self.name} provider needs its SDK ({error}): {extra}") from error
 
-    def call(self, seconds: float, function: Callable[..., Value], *arguments: Any) -> Value:
+    def call(self, seconds: float, function: Callable[..., Value], *arguments: object) -> Value:
         """Call into the SDK under a deadline of our own, since some of its requests have none."""
         future: Future[Value] = Future()
 
@@ -115,7 +116,7 @@ class MachinePool(RemoteSandbox):
             self._discard(slot)
             slot.release()
 
-    def _attempt(self, job: dict[str, Any], runs: Sequence[Run]) -> list[list[Result]]:
+    def _attempt(self, job: wire.Job, runs: Sequence[Run]) -> list[list[Result]]:
         self._cloud.prepare()
         if self._user != os.getpid():
             self._user, self._held = os.getpid(), set()
@@ -140,7 +141,7 @@ class MachinePool(RemoteSandbox):
             self._held.discard(slot)
             slot.release()
 
-    def _execute(self, slot: Slot, job: dict[str, Any], seconds: float) -> str:
+    def _execute(self, slot: Slot, job: wire.Job, seconds: float) -> str:
         files = {"job.json": json.dumps({**job, **self._settings, "seconds": JOB_SECONDS}).encode()}
         lease = slot.lease
         reused = lease is not None and lease.idle and lease.expires - time.time() > seconds

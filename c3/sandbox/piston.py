@@ -11,13 +11,14 @@ import re
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import httpx
 
 from c3.errors import ProviderError, SetupError, TransientError
 from c3.sandbox.base import Limits, Program, Result, Run, python_program
 from c3.sandbox.piston_endpoints import find_endpoints, requests_per_endpoint
+from c3.sandbox.piston_messages import Execution, Runtime, Stage
 from c3.sandbox.remote import RemoteSandbox, http_error, read_reply, runner_archive, with_retries
 from c3.sandbox.runner import wire
 
@@ -85,17 +86,16 @@ class PistonSandbox(RemoteSandbox):
     def offers(self, language: str) -> bool:
         """Whether the servers have a runtime of this name. All endpoints are taken to have the same."""
         if self._languages is None:
-            runtimes = with_retries(lambda: self._request("runtimes", None))
+            runtimes = cast("list[Runtime]", with_retries(lambda: self._request("runtimes", None)))
             self._languages = {name for item in runtimes for name in (item["language"], *item.get("aliases", ()))}
         return language in self._languages
 
-    def execute(self, language: str, files: Mapping[str, str], seconds: float, **options: int) -> dict[str, Any]:
+    def execute(self, language: str, files: Mapping[str, str], seconds: float, **options: int) -> Execution:
         """Piston's reply for these files, of which the first is the program."""
         body = _body(language, [{"name": name, "content": text} for name, text in files.items()], seconds)
         # A server with lower limits refuses these. Unasked, it would kill the compiler, as if the code were wrong.
         body |= dict.fromkeys(("compile_timeout", "compile_cpu_time"), 1000 * RUN_SECONDS)
-        reply: dict[str, Any] = with_retries(lambda: self._request("execute", {**body, **options}))
-        return reply
+        return cast("Execution", with_retries(lambda: self._request("execute", {**body, **options})))
 
     def preflight(self) -> None:
         try:
@@ -138,7 +138,7 @@ class PistonSandbox(RemoteSandbox):
             reason = run["stderr"].strip()[-200:] or "no message"
             raise SetupError(f"Piston's codeforces package did not return an output ({reason}); {_SERVER_SETTINGS}")
 
-    def _attempt(self, job: dict[str, Any], runs: Sequence[Run]) -> list[list[Result]]:
+    def _attempt(self, job: wire.Job, runs: Sequence[Run]) -> list[list[Result]]:
         if not self.offers("python"):
             raise SetupError("this kind of row needs the package python (3.10 or later) on the Piston servers")
         if len(runs) > 1:
@@ -159,9 +159,10 @@ class PistonSandbox(RemoteSandbox):
             {"name": "runner.pyz", "content": base64.b64encode(runner_archive()).decode(), "encoding": "base64"},
             {"name": "job.json", "content": json.dumps(job)},
         ]
-        return read_reply(self._request("execute", _body("python", files, RUN_SECONDS))["run"]["stdout"], runs)
+        reply = cast("Execution", self._request("execute", _body("python", files, RUN_SECONDS)))
+        return read_reply(reply["run"]["stdout"], runs)
 
-    def _request(self, path: str, body: dict[str, Any] | None) -> Any:
+    def _request(self, path: str, body: dict[str, object] | None) -> object:
         """Try each endpoint at most once."""
         tried: list[_Endpoint] = []
         while True:
@@ -200,14 +201,14 @@ def _doing_nothing(program: Program) -> Program:
     return dataclasses.replace(program, argv=("python", "nothing.py"), files={**program.files, "nothing.py": b""})
 
 
-def _body(language: str, files: list[dict[str, str]], seconds: float) -> dict[str, Any]:
+def _body(language: str, files: list[dict[str, str]], seconds: float) -> dict[str, object]:
     limit = round(1000 * seconds)
     return {"language": language, "version": "*", "files": files, "run_timeout": limit, "run_cpu_time": limit}
 
 
-def _send(client: httpx.Client, url: str, body: dict[str, Any] | None) -> Any:
+def _send(client: httpx.Client, url: str, body: dict[str, object] | None) -> object:
     host = httpx.URL(url).netloc.decode()
-    timeout = httpx.Timeout(QUEUE_SECONDS + (body or {}).get("run_timeout", 0) / 1000, connect=10)
+    timeout = httpx.Timeout(QUEUE_SECONDS + cast("int", (body or {}).get("run_timeout", 0)) / 1000, connect=10)
     try:
         if body is None:
             response = client.get(url, timeout=timeout)
@@ -228,13 +229,13 @@ def _send(client: httpx.Client, url: str, body: dict[str, Any] | None) -> Any:
         if "Resource temporarily unavailable" in stage.get("stderr", ""):
             raise NoVerdictError(f"{host} has run out of processes: {stage['stderr'].strip()[-200:]}")
         if body["language"] == "python":
-            _check_runner(stage, response.elapsed.total_seconds())
+            _check_runner(cast("Stage", stage), response.elapsed.total_seconds())
         elif stage.get("status") == "OL" or (stage.get("signal") == "SIGKILL" and stage.get("stdout")):
             raise NoVerdictError(f"{host} cut an output short; {_SERVER_SETTINGS}")
     return reply
 
 
-def _check_runner(stage: Mapping[str, Any], seconds: float) -> None:
+def _check_runner(stage: Stage, seconds: float) -> None:
     if stage["code"] == 0:
         if (error := _RUNNER_ERROR.match(stage["stdout"])) and not _SERVERS_FAULT.match(json.loads(error[1])):
             raise NoVerdictError(f"the runner failed: {json.loads(error[1])[-300:]}")

@@ -9,7 +9,7 @@ import zipfile
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import tenacity
 
@@ -62,7 +62,7 @@ class RemoteSandbox(Sandbox):
     overhead_seconds = 1800.0
 
     @abstractmethod
-    def _attempt(self, job: dict[str, Any], runs: Sequence[Run]) -> list[list[Result]]:
+    def _attempt(self, job: wire.Job, runs: Sequence[Run]) -> list[list[Result]]:
         """Try once to have a job done. The results may be of its first runs only."""
 
     def run(self, runs: Sequence[Run]) -> list[list[Result]]:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import Request, Response
 from prometheus_client import Counter
@@ -68,7 +68,7 @@ def build_router(
     executor = FairExecutor(max_num_sandboxes, "script")
     scripts_run = Counter("c3_scripts", "Scripts, by whether they could be run", ["outcome"], registry=service.metrics)
 
-    def execute(task: tuple[str, str, float], is_abandoned: IsAbandoned) -> dict[str, Any]:
+    def execute(task: tuple[str, str, float], is_abandoned: IsAbandoned) -> dict[str, object]:
         try:
             with borrow(is_abandoned) if borrow else nullcontext(sandbox) as borrowed:
                 item = _execute(borrowed, *task)
@@ -77,7 +77,7 @@ def build_router(
         scripts_run.labels("abandoned" if is_abandoned() else "failed" if item["exception_str"] else "ran").inc()
         return item
 
-    def describe(items: list[dict[str, Any]]) -> object:
+    def describe(items: list[dict[str, object]]) -> object:
         # The signal that stops us may have reached a sandbox too. A refusal is tried again; a failed script is not.
         if service.is_stopping and any(item["exception_str"] for item in items):
             raise service.stopping_refusal()
@@ -94,7 +94,7 @@ def build_router(
     return service
 
 
-def _execute(sandbox: Sandbox, script: str, language: str, seconds: float) -> dict[str, Any]:
+def _execute(sandbox: Sandbox, script: str, language: str, seconds: float) -> dict[str, object]:
     if language != JOB_LANGUAGE:
         return run_script(sandbox, script, language.lower(), min(seconds, MAX_SECONDS))
     text = json.dumps(wire.pack_results(sandbox.run(_read_job(script))))

@@ -7,7 +7,6 @@ import math
 import os
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 import httpx
 import tenacity
@@ -15,6 +14,7 @@ import tenacity
 from c3.errors import InputError, ProviderError, TransientError
 from c3.sandbox.base import Result, Run
 from c3.sandbox.remote import RemoteSandbox, http_error, read_reply
+from c3.sandbox.runner import wire
 
 JOB_LANGUAGE = "c3-job"
 """The language of a script that is a job in our own format, with its inputs and limits."""
@@ -41,7 +41,7 @@ class RouterSandbox(RemoteSandbox):
     def close(self) -> None:
         """The router owns the sandboxes, and connections last for one request."""
 
-    def _attempt(self, job: dict[str, Any], runs: Sequence[Run]) -> list[list[Result]]:
+    def _attempt(self, job: wire.Job, runs: Sequence[Run]) -> list[list[Result]]:
         seconds = QUEUE_SECONDS + sum(2 * max(program.limits.wall_seconds for program in run) for run in runs)
         times = {"timeout": math.ceil(seconds), "request_timeout": math.ceil(seconds)}
         body = {"scripts": [json.dumps(job)], "languages": [JOB_LANGUAGE], **times}

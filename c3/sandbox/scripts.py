@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import secrets
-from typing import Any
 
 from c3.errors import InputError
 from c3.sandbox.base import Limits, Program, Result, Sandbox, python_program
@@ -30,7 +29,7 @@ if value is not None:
 _OTHER_FORMATS = ("html", "markdown", "svg", "png", "jpeg", "pdf", "latex", "json", "javascript", "data", "chart")
 
 
-def run_script(sandbox: Sandbox, script: str, language: str, seconds: float) -> dict[str, Any]:
+def run_script(sandbox: Sandbox, script: str, language: str, seconds: float) -> dict[str, object]:
     """An item with both the `execution` that E2B's clients read and the `text` that Morph's do."""
     limits, marker = Limits(seconds, seconds, _MEMORY_MB), secrets.token_hex(16)
     if language in ("python", "python3"):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-from typing import Any
 
 from c3.errors import InputError
 
 
-def load_json(text: str | bytes | bytearray, max_depth: int) -> Any:
+def load_json(text: str | bytes | bytearray, max_depth: int) -> object:
     too_deep = InputError(f"nested more than {max_depth} levels deep")
     try:
         document = json.loads(text)

@@ -50,7 +50,7 @@ class Limits:
 class Service:
     """A FastAPI `app` with `/health`, `/info` and `/metrics`. Every other route uses `read`, then `answer`."""
 
-    def __init__(self, name: str, limits: Limits, token: str | None = None, **info: Any) -> None:
+    def __init__(self, name: str, limits: Limits, token: str | None = None, **info: object) -> None:
         self.name, self.limits, self._token = name, limits, token or None
         self.app = FastAPI(title=name, openapi_url=None)
         self.metrics = CollectorRegistry()
@@ -73,7 +73,7 @@ class Service:
             return {"status": "ok"}
 
         @self.app.get("/info")
-        async def report_info(request: Request) -> dict[str, Any]:
+        async def report_info(request: Request) -> dict[str, object]:
             self._authorize(request)
             return {"service": name, "limits": asdict(limits), **info}
 

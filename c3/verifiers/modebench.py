@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Literal, cast
 
 from c3.errors import InputError, ProviderError, SetupError, nearest
 from c3.verifiers.base import Message, Row, Status, Verdict, Verifier
@@ -13,7 +13,7 @@ from c3.verifiers.groups import JudgedGroup, Metrics, Phase
 from c3.verifiers.modebench_metrics import diversity_metrics, modebench_metrics, rarities
 
 if TYPE_CHECKING:
-    from modebench.api import GradeResult, Task
+    from modebench.api import Domain, GradeResult, Task
 
 DOMAINS = ("countdown", "graph_coloring", "python_factors", "mathir", "pantry_plan")
 MAX_RESPONSE_CHARACTERS = 131_072
@@ -152,5 +152,5 @@ def _grade(reference: Reference, response: str) -> GradeResult:
 def _task(reference: Reference, problem: str = "") -> Task:
     from modebench.api import Task
 
-    domain: Any = reference[0]
+    domain = cast("Domain", reference[0])
     return Task(id="", level=reference[1], domain=domain, problem=problem, answer=json.loads(reference[2]))

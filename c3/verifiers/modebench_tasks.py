@@ -9,12 +9,12 @@ import random
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from c3.errors import InputError, nearest
 from c3.verifiers.modebench import DOMAINS
 
-Problem = tuple[str, dict[str, Any]]
+Problem = tuple[str, dict[str, object]]
 _DRAWS_WITHOUT_NEWS = 5000
 
 
@@ -25,16 +25,16 @@ def split_names() -> list[str]:
 
 def load_split(
     config: str, split: str = "eval", data_root: str | os.PathLike[str] | None = None, offline: bool = False
-) -> list[dict[str, Any]]:
+) -> list[dict[str, object]]:
     """A frozen split, checked by its hash. It is read from `data_root`, or else downloaded once into a cache."""
-    from modebench.api import load_tasks
+    from modebench.api import Split, load_tasks
 
     if config not in split_names():
         raise InputError(f"ModeBench has no configuration '{config}'. {nearest(config, split_names())}")
     folder = None if data_root is None else Path(data_root)
     if folder and (folder / "data" / "manifest.json").is_file():
         folder /= "data"
-    split_name: Any = "eval" if split == "test" else split
+    split_name = cast("Split", "eval" if split == "test" else split)
     try:
         tasks = list(load_tasks(config, split_name, data_root=folder, offline=offline))
     except (ValueError, OSError) as error:
@@ -42,7 +42,7 @@ def load_split(
     return [_row(task.id, task.domain, task.level, (task.problem, dict(task.answer))) for task in tasks]
 
 
-def generate(domain: str, count: int, seed: int = 0, split: str = "train") -> list[dict[str, Any]]:
+def generate(domain: str, count: int, seed: int = 0, split: str = "train") -> list[dict[str, object]]:
     """Distinct problems with two or more solution modes. Whatever the seeds, `train` shares none with other splits."""
     if domain not in GENERATORS:
         raise InputError(f"there is no generator for '{domain}'. {nearest(domain, GENERATORS)}")
@@ -64,7 +64,7 @@ def generate(domain: str, count: int, seed: int = 0, split: str = "train") -> li
     return [_row(f"{domain}/{split}/{seed}/{index}", domain, 1, one) for index, one in enumerate(problems.values())]
 
 
-def _row(name: str, domain: str, level: int, problem: Problem) -> dict[str, Any]:
+def _row(name: str, domain: str, level: int, problem: Problem) -> dict[str, object]:
     text, answer = problem
     return {"id": name, "verifier": "modebench", "domain": domain, "level": level, "problem": text, "answer": answer}
 

@@ -12,7 +12,6 @@ import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from c3.errors import InputError, nearest
 from c3.user_code import split_file_name
@@ -73,7 +72,7 @@ def find_verifier(name: str, declared: Sequence[VerifierSpec]) -> VerifierSpec |
     return next(matches, None)
 
 
-def parse_verifiers(value: Any, base_dir: str | os.PathLike[str] | None = None) -> tuple[VerifierSpec, ...]:
+def parse_verifiers(value: object, base_dir: str | os.PathLike[str] | None = None) -> tuple[VerifierSpec, ...]:
     """Read a name, a mapping of `name`, `weight`, `label` and options, or a list of those. Imports nothing."""
     entries = value if isinstance(value, list | tuple) else [value]
     if not entries:
@@ -86,7 +85,7 @@ def parse_verifiers(value: Any, base_dir: str | os.PathLike[str] | None = None) 
     return specs
 
 
-def verifiers_to_json(specs: tuple[VerifierSpec, ...]) -> list[dict[str, Any]]:
+def verifiers_to_json(specs: tuple[VerifierSpec, ...]) -> list[dict[str, object]]:
     """The inverse of `parse_verifiers`."""
     return [{"name": spec.name, "weight": spec.weight, "label": spec.label, **spec.options} for spec in specs]
 
@@ -96,7 +95,7 @@ def reward_label(spec: VerifierSpec) -> str:
     return spec.label or os.path.basename(spec.name)
 
 
-def _parse_one(entry: Any, base_dir: str | os.PathLike[str] | None) -> VerifierSpec:
+def _parse_one(entry: object, base_dir: str | os.PathLike[str] | None) -> VerifierSpec:
     if isinstance(entry, VerifierSpec):
         return entry
     if not isinstance(entry, str | Mapping):
@@ -166,7 +165,7 @@ def _check_option_names(spec: VerifierSpec, verifier_class: type[Verifier]) -> N
         raise InputError(message.strip(), field=f"verifier.{unknown}") from None
 
 
-def _typed_options(spec: VerifierSpec, verifier_class: type[Verifier]) -> dict[str, Any]:
+def _typed_options(spec: VerifierSpec, verifier_class: type[Verifier]) -> dict[str, object]:
     """The options, checked against the constructor's annotations."""
     if not spec.options:
         return {}
@@ -176,7 +175,7 @@ def _typed_options(spec: VerifierSpec, verifier_class: type[Verifier]) -> dict[s
     typed = {}
     for option, value in spec.options.items():
         try:
-            typed[option] = TypeAdapter(hints.get(option, Any)).validate_python(value)
+            typed[option] = TypeAdapter(hints.get(option, object)).validate_python(value)
         except ValidationError as error:
             raise InputError(f"{error.errors()[0]['msg']}, not {value!r}", field=f"verifier.{option}") from None
         if isinstance(typed[option], float) and not math.isfinite(typed[option]):

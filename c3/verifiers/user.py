@@ -8,7 +8,6 @@ import json
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from c3.errors import InputError, ProviderError
 from c3.user_code import UserCallable, load_callable
@@ -38,7 +37,7 @@ def load_user_object(name: str) -> UserCallable | None:
     return load_callable(name, "verifier")
 
 
-def wrap_function(spec: VerifierSpec, function: Callable[..., Any]) -> Verifier:
+def wrap_function(spec: VerifierSpec, function: Callable[..., object]) -> Verifier:
     first_parameter = next(iter(inspect.signature(function).parameters), "")
     is_upstream = first_parameter == "queries" or spec.name.endswith((".py", ":reward_func"))
     return (RewardFuncVerifier if is_upstream else FunctionVerifier)(spec.name, function, dict(spec.options))
@@ -52,7 +51,7 @@ class FunctionVerifier(Verifier):
 
     arguments: tuple[str, ...] = ("row", "response")
 
-    def __init__(self, name: str, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, name: str, function: Callable[..., object], options: dict[str, object]) -> None:
         self._timeout = _positive(options.pop("timeout", 10), "timeout")
         self.memory_mb = int(_positive(options.pop("memory_mb", self.memory_mb), "memory_mb"))
         signature = inspect.signature(function)
@@ -83,7 +82,7 @@ class FunctionVerifier(Verifier):
         parts = response_parts(row, response, prompt) if self._wanted_parts else None
         return {name: getattr(parts, name) for name in self._wanted_parts}
 
-    def _call(self, *arguments: Any, **parts: str | bool) -> Any:
+    def _call(self, *arguments: object, **parts: str | bool) -> object:
         result = self._function(*arguments, **parts)
         if inspect.iscoroutine(result):
             import asyncio
@@ -97,7 +96,7 @@ class RewardFuncVerifier(FunctionVerifier):
 
     arguments = ("queries", "prompts", "labels")
 
-    def __init__(self, name: str, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, name: str, function: Callable[..., object], options: dict[str, object]) -> None:
         self._label_key = options.pop("label_key", None)
         super().__init__(name, function, options)
 
@@ -106,18 +105,18 @@ class RewardFuncVerifier(FunctionVerifier):
             raise InputError("the row lacks the column that `label_key` names", field=str(self._label_key))
 
     def verify_with_prompt(self, row: Row, response: str, prompt: str) -> Verdict:
-        label = row[self._label_key] if self._label_key is not None else upstream_label(row)
+        label = row[str(self._label_key)] if self._label_key is not None else upstream_label(row)
         parts = self._parts(row, response, prompt)
         return upstream_verdict(self._call([prompt + response], [prompt], [label], **parts))
 
 
-def upstream_label(row: Row) -> Any:
+def upstream_label(row: Row) -> object:
     """What OpenRLHF would call this row's label: its label column, or else the whole row as JSON."""
     column = next((column for column in LABEL_COLUMNS if row.get(column) is not None), None)
     return row[column] if column else json.dumps(dict(row), default=str)
 
 
-def upstream_verdict(result: Any) -> Verdict:
+def upstream_verdict(result: object) -> Verdict:
     """Read one query's `{rewards, scores, extra_logs}`. `scores`, from 0 to 1, says whether it is correct."""
     if not isinstance(result, Mapping):
         return _verdict(result)
@@ -129,12 +128,12 @@ def upstream_verdict(result: Any) -> Verdict:
     return Verdict(reward, "correct" if score >= 1 else "incorrect", info=info)
 
 
-def _verdict(result: Any) -> Verdict:
+def _verdict(result: object) -> Verdict:
     reward = _number(result)
     return Verdict(reward, "correct" if reward >= 1 else "incorrect")
 
 
-def _scalar(value: Any) -> Any:
+def _scalar(value: object) -> object:
     """Unwrap a tensor, an array or a list that holds one value."""
     if hasattr(value, "tolist"):
         value = value.tolist()
@@ -143,14 +142,14 @@ def _scalar(value: Any) -> Any:
     return value
 
 
-def _number(value: Any) -> float:
+def _number(value: object) -> float:
     scalar = _scalar(value)
     if not isinstance(scalar, numbers.Real) or not math.isfinite(scalar):
         raise ProviderError(f"the reward must be one finite number, not {value!r:.200}")
     return float(scalar)
 
 
-def _positive(value: Any, option: str) -> float:
+def _positive(value: object, option: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
         raise InputError(f"expected a positive number, not {value!r}", field=f"verifier.{option}")
     return value

@@ -24,7 +24,7 @@ class Generator:
     description: str
     verifier: str
     options: type[BaseModel]
-    rows: Callable[[int, int, str, Any], Iterable[dict[str, Any]]]
+    rows: Callable[[int, int, str, Any], Iterable[dict[str, object]]]
     """Takes the count, the seed, the split and the options."""
 
 
@@ -32,7 +32,7 @@ class _NoOptions(BaseModel, extra="forbid"):
     pass
 
 
-def _modebench_rows(domain: str, count: int, seed: int, split: str, options: _NoOptions) -> list[dict[str, Any]]:
+def _modebench_rows(domain: str, count: int, seed: int, split: str, options: _NoOptions) -> list[dict[str, object]]:
     return modebench_tasks.generate(domain, count, seed, split)
 
 
@@ -50,8 +50,8 @@ GENERATORS = {
 
 
 def generate_rows(
-    name: str, *, count: int | None, seed: int, split: str, options: Mapping[str, Any]
-) -> Iterable[dict[str, Any]]:
+    name: str, *, count: int | None, seed: int, split: str, options: Mapping[str, object]
+) -> Iterable[dict[str, object]]:
     """Whatever the seeds, the splits `train` and `test` share no prompt."""
     if name not in GENERATORS:
         raise InputError(

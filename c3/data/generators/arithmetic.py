@@ -6,7 +6,7 @@ import operator
 import random
 import zlib
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -28,7 +28,7 @@ class ArithmeticOptions(BaseModel):
     """The largest number in a problem."""
 
 
-def arithmetic_rows(count: int, seed: int, split: str, options: ArithmeticOptions) -> Iterator[dict[str, Any]]:
+def arithmetic_rows(count: int, seed: int, split: str, options: ArithmeticOptions) -> Iterator[dict[str, object]]:
     """The splits share no pair of numbers."""
     rng = random.Random(f"arithmetic/{split}/{seed}")
     while count:

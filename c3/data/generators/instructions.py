@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice, product
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -14,7 +14,7 @@ from c3.data.generators.topics import REQUESTS, TOPICS
 from c3.errors import nearest
 
 _HELD_OUT_EVERY = 5
-_FULL_SENTENCE: list[tuple[str, dict[str, Any]]] = [
+_FULL_SENTENCE: list[tuple[str, dict[str, object]]] = [
     ("length_constraints:number_sentences", {"num_sentences": 2, "relation": "less than"}),
     ("startend:end_checker", {"end_phrase": "."}),
 ]
@@ -25,7 +25,7 @@ class _Kind:
     instruction_id: str
     wordings: tuple[str, ...]
     """`{}` stands for the first argument."""
-    arguments: Sequence[Mapping[str, Any]] = field(default=({},))
+    arguments: Sequence[Mapping[str, object]] = field(default=({},))
 
 
 KINDS = {
@@ -94,7 +94,7 @@ class InstructionOptions(BaseModel):
 
     @field_validator("kinds", mode="before")
     @classmethod
-    def _known(cls, kinds: Any) -> Any:
+    def _known(cls, kinds: object) -> object:
         kinds = [kind.strip() for kind in kinds.split(",")] if isinstance(kinds, str) else kinds
         for kind in map(str, kinds if isinstance(kinds, list) else ()):
             if kind not in KINDS:
@@ -102,7 +102,7 @@ class InstructionOptions(BaseModel):
         return kinds
 
 
-def instruction_rows(count: int, seed: int, split: str, options: InstructionOptions) -> Iterator[dict[str, Any]]:
+def instruction_rows(count: int, seed: int, split: str, options: InstructionOptions) -> Iterator[dict[str, object]]:
     """The splits share no topic, and a prompt recurs only once its kind has used every request."""
     rng = random.Random(f"instructions/{split}/{seed}")
     topics = [topic for index, topic in enumerate(TOPICS) if (index % _HELD_OUT_EVERY == 0) == (split == "test")]

@@ -97,7 +97,7 @@ class Evaluator:
                 raise ValueError(f"a string from the answer may only calculate, not {ast.unparse(node)[:60]!r}")
         return tree
 
-    def _import(self, name: str, *_: Any) -> ModuleType:
+    def _import(self, name: str, *_: object) -> ModuleType:
         if name not in self._modules:
             raise ImportError(f"a string from the answer may not import {name!r}")
         return self._modules[name]

@@ -107,7 +107,7 @@ class Bridge:
             verb, value = (verb, value) if index is None else ("operand", index)
         self._send(verb, [value], [], operands)
 
-    def _send(self, verb: str, values: list[object], names: list[str], touched: Sequence[Any] = ()) -> None:
+    def _send(self, verb: str, values: list[object], names: list[str], touched: Sequence[object] = ()) -> None:
         try:
             packed = self.mirror.pack([*values, *self.news()], touched)
             line = _ENCODER.encode([verb, names, len(values), time.process_time(), *packed]).encode(

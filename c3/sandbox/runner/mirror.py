@@ -57,9 +57,9 @@ class Mirror:
         entry = self._by_id[id(new)] = self._by_id.pop(id(old))
         entry.value = new
 
-    def pack(self, values: Sequence[object], touched: Sequence[object] = ()) -> list[Any]:
+    def pack(self, values: Sequence[object], touched: Sequence[object] = ()) -> list[object]:
         """JSON for the values, and for the changes in them, in `touched` and, credit allowing, in all else."""
-        records: list[Any] = []
+        records: list[object] = []
         self._credit += _CREDIT_A_MESSAGE
         visited: set[int] = set()
         self._walk([*values, *touched], visited, records)

@@ -138,10 +138,10 @@ class Objects:
             return "class", _FIXED, [True, *proxies.outline(cls, bases)[1:]], True
         return "class", STAYS, proxies.outline(cls, bases), True
 
-    def _class_of(self, cls: type) -> Any:
+    def _class_of(self, cls: type) -> object:
         return self.shape(cls) if _is_library_class(cls) else cls
 
-    def _library_class(self, in_library: bool, module: str, name: str) -> Any:
+    def _library_class(self, in_library: bool, module: str, name: str) -> object:
         """Our own class of that name. The answer may name only those that are harmless in the tests' hands."""
         if not in_library:
             return None
@@ -179,7 +179,7 @@ def _with_attributes(name: str | None) -> Kind:
         own = kinds.attributes(value)
         return [*own, None, *base.state(value)] if base.state else own
 
-    def fill(value: Any, parts: list[Any]) -> None:
+    def fill(value: object, parts: list[object]) -> None:
         end = next(index for index in range(0, len(parts), 2) if parts[index] is None) if base.state else len(parts)
         kinds.set_attributes(value, parts[:end])
         base.fill(value, parts[end + 1 :])
@@ -187,7 +187,7 @@ def _with_attributes(name: str | None) -> Kind:
     return base._replace(state=state, fill=fill)
 
 
-def _find(module: ModuleType, name: str) -> Any:
+def _find(module: ModuleType, name: str) -> object:
     return functools.reduce(getattr, filter(None, name.split(".")), module)
 
 

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import base64
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
 from .spec import Limits, Program, Result, Run
 
 VERSION = 1
 
 
-def pack_runs(runs: Sequence[Run]) -> dict[str, Any]:
+class Job(TypedDict):
+    version: int
+    runs: list[list[dict[str, object]]]
+    blobs: list[str]
+
+
+def pack_runs(runs: Sequence[Run]) -> Job:
     """Contents are sent once, however many runs use them."""
     blobs: dict[bytes, int] = {}
 
-    def pack(program: Program) -> dict[str, Any]:
+    def pack(program: Program) -> dict[str, object]:
         return {
             **vars(program),
             "files": {name: blobs.setdefault(content, len(blobs)) for name, content in program.files.items()},
@@ -28,7 +34,7 @@ def pack_runs(runs: Sequence[Run]) -> dict[str, Any]:
     return {"version": VERSION, "runs": packed, "blobs": [base64.b64encode(blob).decode() for blob in blobs]}
 
 
-def unpack_runs(job: dict[str, Any]) -> list[Run]:
+def unpack_runs(job: Mapping[str, Any]) -> list[Run]:
     blobs = [base64.b64decode(blob) for blob in job["blobs"]]
 
     def unpack(fields: dict[str, Any]) -> Program:
@@ -39,7 +45,7 @@ def unpack_runs(job: dict[str, Any]) -> list[Run]:
     return [[unpack(fields) for fields in run] for run in job["runs"]]
 
 
-def pack_results(results: Sequence[Sequence[Result]]) -> dict[str, Any]:
+def pack_results(results: Sequence[Sequence[Result]]) -> dict[str, object]:
     packed = [[{**vars(one), "output": base64.b64encode(one.output).decode()} for one in run] for run in results]
     return {"version": VERSION, "results": packed}
 

@@ -6,11 +6,11 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
-from typing import Any
 
 from c3.errors import ProviderError, SetupError
 from c3.sandbox.base import Limits
 from c3.sandbox.piston import NoVerdictError, PistonSandbox, unless_answer_breaks
+from c3.sandbox.piston_messages import Execution, Stage
 from c3.verifiers.code.checker import CHECKER_LIMITS, read_number
 from c3.verifiers.code.codeforces import CodeforcesProblem
 from c3.verifiers.code.cpp import CompileError
@@ -18,7 +18,12 @@ from c3.verifiers.code.ioi import IoiProblem
 from c3.verifiers.code.problem import Outcome, Problem, Tester, last_line, to_bytes
 
 _CODEFORCES = {"python": ("cf_python3", "main.python"), "cpp": ("c++17", "main.cpp")}
-_CODEFORCES_EXITS = {124: "time_limit", 137: "time_limit", 143: "time_limit", 134: "memory_limit"}
+_CODEFORCES_EXITS: dict[int | None, str] = {
+    124: "time_limit",
+    137: "time_limit",
+    143: "time_limit",
+    134: "memory_limit",
+}
 _IOI_FEEDBACK = {
     "Memory limit exceeded": "memory_limit",
     "Time limit exceeded": "time_limit",
@@ -145,7 +150,7 @@ def _test_codeforces(piston: PistonSandbox, problem: CodeforcesProblem, code: st
 
 def _run_codeforces(
     piston: PistonSandbox, language: str, source: str, files: Mapping[str, str], limits: Limits, mode: str = "stdio"
-) -> dict[str, Any]:
+) -> Stage:
     runtime, path = _CODEFORCES[language]
     config = f"TIME_LIMIT={limits.cpu_seconds:g}\nMEMORY_LIMIT={limits.memory_mb:.0f}\nINPUT_MODE={mode}"
     return _run_stage(
@@ -153,12 +158,11 @@ def _run_codeforces(
     )
 
 
-def _run_stage(reply: dict[str, Any]) -> dict[str, Any]:
+def _run_stage(reply: Execution) -> Stage:
     compiled = reply.get("compile")
     if compiled and compiled["code"] != 0:
         reason = last_line(compiled["stderr"])
         if compiled["code"] == 1 and reason in ("Could not compile checker", "Could not compile manager"):
             raise ProviderError(f"the row's {reason.split()[-1]} does not compile")
         raise CompileError(reason)
-    stage: dict[str, Any] = reply["run"]
-    return stage
+    return reply["run"]

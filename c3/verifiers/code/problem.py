@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
@@ -99,7 +99,7 @@ class Problem(ABC):
 
 def read_model(model: type[Model], row: Row) -> Model:
     """The row's fields, typed. Nulls and empty cells count as absent, as tables of mixed rows are full of them."""
-    fields: dict[str, Any] = {name: row[name] for name in model.model_fields if row.get(name) not in (None, "")}
+    fields: dict[str, object] = {name: row[name] for name in model.model_fields if row.get(name) not in (None, "")}
     try:
         return model.model_validate(fields)
     except ValidationError as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import PositiveInt
 
@@ -157,11 +157,11 @@ class CodeVerifier(Verifier):
     def _verdict(self, problem: Problem, code: str, outcomes: Sequence[Outcome]) -> Verdict:
         failures = [outcome for outcome in outcomes if outcome.status not in ("passed", "skipped")]
         passed = sum(outcome.status == "passed" for outcome in outcomes)
-        info: dict[str, Any] = {"tests": [outcome.status for outcome in outcomes]}
+        info: dict[str, object] = {"tests": [outcome.status for outcome in outcomes]}
         share = passed / len(outcomes)
         if isinstance(problem, IoiProblem):
-            info["scores"] = [outcome.score for outcome in outcomes]
-            share = round(min(info["scores"]), problem.fields.score_precision)
+            info["scores"] = scores = [outcome.score for outcome in outcomes]
+            share = round(min(scores), problem.fields.score_precision)
             if problem.fields.score is not None:
                 info["points"] = share * problem.fields.score
         solved = float(not failures)

@@ -6,7 +6,6 @@ import inspect
 import json
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 from c3.errors import InputError, nearest
 from c3.verifiers.base import Row
@@ -38,7 +37,7 @@ def read_instructions(row: Row) -> list[tuple[str, Callable[[str], bool]]]:
     return instructions
 
 
-def _list_field(row: Row, field: str) -> list[Any]:
+def _list_field(row: Row, field: str) -> list[object]:
     value = row.get(field)
     if isinstance(value, str):  # A CSV cell holds its list as JSON.
         try:
@@ -50,7 +49,7 @@ def _list_field(row: Row, field: str) -> list[Any]:
     return list(value)
 
 
-def _read_arguments(name: str, given: Any, field: str) -> dict[str, Any]:
+def _read_arguments(name: str, given: object, field: str) -> dict[str, object]:
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"expected a mapping of arguments, not {given!r:.80}", field=field)
     parameters = PARAMETERS[name]
@@ -68,12 +67,13 @@ def _read_arguments(name: str, given: Any, field: str) -> dict[str, Any]:
     for key in parameters:
         if key not in arguments:
             raise InputError(f"{name} needs this argument", field=f"{field}.{key}")
-    if "nth_paragraph" in arguments and not 1 <= arguments["nth_paragraph"] <= arguments["num_paragraphs"]:
+    nth = arguments.get("nth_paragraph")
+    if nth is not None and not 1 <= _count(nth) <= _count(arguments["num_paragraphs"]):
         raise InputError("must lie between 1 and num_paragraphs", field=f"{field}.nth_paragraph")
     return arguments
 
 
-def _count(value: Any) -> int:
+def _count(value: object) -> int:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, int) or value < 0:
@@ -81,31 +81,31 @@ def _count(value: Any) -> int:
     return value
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError("text that is not blank")
     return value.strip()
 
 
-def _texts(value: Any) -> list[str]:
+def _texts(value: object) -> list[str]:
     if not isinstance(value, list | tuple) or not value or not all(isinstance(v, str) and v.strip() for v in value):
         raise ValueError("a list of one or more words")
     return list(value)
 
 
-def _relation(value: Any) -> str:
+def _relation(value: object) -> str:
     if not isinstance(value, str) or value not in RELATIONS:
         raise ValueError(" or ".join(map(repr, RELATIONS)))
     return value
 
 
-def _letter(value: Any) -> str:
+def _letter(value: object) -> str:
     if not isinstance(value, str) or len(value.strip()) != 1:
         raise ValueError("one character")
     return value.strip()
 
 
-def _language(value: Any) -> str:
+def _language(value: object) -> str:
     code = _text(value).lower()
     if code not in known_languages():
         raise ValueError(f"one of {', '.join(sorted(known_languages()))}")
@@ -113,7 +113,7 @@ def _language(value: Any) -> str:
 
 
 # Every other argument is a count.
-_READERS: dict[str, Callable[[Any], Any]] = {
+_READERS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(("relation", "let_relation", "capital_relation"), _relation),
     **dict.fromkeys(("keywords", "forbidden_words"), _texts),
     **dict.fromkeys(

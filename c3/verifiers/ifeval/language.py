@@ -5,7 +5,10 @@ from __future__ import annotations
 import functools
 import importlib.util
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from langdetect import DetectorFactory
 
 
 @functools.cache
@@ -21,7 +24,7 @@ def known_languages() -> frozenset[str]:
 
 
 @functools.cache
-def load_profiles() -> Any:
+def load_profiles() -> DetectorFactory:
     """A detector factory of our own: seeding the library's would change it for its other users."""
     from langdetect import DetectorFactory
 
