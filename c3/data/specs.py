@@ -129,7 +129,7 @@ class Environment(EpisodeKeys):
     reward_mode: Literal["strict", "vote_binary", "avg_per_answer"] = "strict"
     """How the answers of several roles make one reward."""
     diversity_bonus: NotNegative = 0.0
-    """The weight of the group reward for rarer correct ModeBench modes."""
+    """The weight of the verifiers' group rewards, such as ModeBench's for rarer correct modes."""
     math_backend: Literal["simple", "marft"] | None = None
     """`simple` compares normalised text and fractions; `marft` compares symbolically, through math-verify."""
     use_math_verify: bool | None = None

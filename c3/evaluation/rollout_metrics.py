@@ -9,9 +9,9 @@ from typing import get_args
 
 from c3.credit.counterfactual import mean_rewards
 from c3.credit.shape import comparison_keys, groups, tied
+from c3.evaluation.verifier_metrics import with_verifier_metrics
 from c3.mas.tree import Node, Tree
 from c3.verifiers.base import Status
-from c3.verifiers.modebench_metrics import modebench_metrics
 
 
 def rollout_metrics(trees: Sequence[Tree]) -> dict[str, float]:
@@ -33,7 +33,7 @@ def rollout_metrics(trees: Sequence[Tree]) -> dict[str, float]:
         metrics["reward_std"] = pstdev(seen["reward_mean"])
     statuses = [verdict.status for tree in trees for verdict in tree.verdicts]
     metrics |= {f"verdicts/{status}": statuses.count(status) for status in get_args(Status)}
-    return metrics | {f"modebench/{key}": value for key, value in modebench_metrics(t.verdicts for t in trees).items()}
+    return with_verifier_metrics(metrics, trees, "training")
 
 
 def _observe_verdicts(tree: Tree, seen: dict[str, list[float]]) -> None:

@@ -13,6 +13,7 @@ from c3.credit.ledger import ledger_entry
 from c3.evaluation.episode_metrics import episode_metrics
 from c3.evaluation.rollout_metrics import rollout_metrics
 from c3.evaluation.suites import evaluate
+from c3.evaluation.verifier_metrics import judged_group
 from c3.integration.episode_services import EpisodeServices
 from c3.integration.marl_specs import Task
 from c3.integration.method import TEAM_ALGORITHMS, Method
@@ -22,7 +23,7 @@ from c3.mas.rollout import grow_trees
 from c3.mas.sampler import Sampling, TokenSampler
 from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
-from c3.verifiers.modebench_metrics import rarity_rewards
+from c3.verifiers.hooks import with_group_rewards
 from openrlhf.run_folder.files import StepFile
 from openrlhf.settings import Settings
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group, TrainerPlugin
@@ -81,12 +82,14 @@ class TaskPlugin(TrainerPlugin):
         return [tree_group(tree, self.method.policy_of_role) for tree in trees]
 
     def rewards(self, batch: Batch) -> None:
-        if weight := self.task.environment.diversity_bonus:
-            for group in batch.groups:
-                leaves = [group.rows[leaf.id] for leaf in group.source.leaves]
-                for row, reward in zip(leaves, rarity_rewards(group.source.verdicts, weight), strict=True):
+        environment = self.task.environment
+        weight = environment.diversity_bonus if "diversity_bonus" in environment.model_fields_set else None
+        for group in batch.groups:
+            tree = group.source
+            if rewards := with_group_rewards(tree.question.verifiers, judged_group(tree), weight):
+                for leaf, reward in zip(tree.leaves, rewards, strict=True):
                     if reward is not None:
-                        row.rewards.fill_(reward)
+                        group.rows[leaf.id].rewards.fill_(reward)
 
     def advantages(self, batch: Batch) -> None:
         from c3.integration.experiences import copy_credits_to_tokens, leaf_rewards, outcome, single_agent_credits

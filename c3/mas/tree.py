@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from c3.data.question import Question
 from c3.environments.base import ToolCall, ToolResult
 from c3.verifiers.base import Message, Verdict
+from c3.verifiers.hooks import saved_columns
 
 FORMAT_VERSION = 2
 READABLE_VERSIONS = (1, 2)
@@ -150,7 +151,11 @@ class Tree:
         return replace(self, nodes=[replace(node, text=node.shared_text) for node in self.nodes])
 
     def to_json(self) -> dict[str, Any]:
-        question: dict[str, Any] = {"id": self.question.id, "source": self.question.source, "text": self.question.text}
-        if instruction_ids := self.question.row.get("instruction_id_list"):
-            question["instruction_ids"] = list(instruction_ids)
+        question: dict[str, object] = {
+            "id": self.question.id,
+            "source": self.question.source,
+            "text": self.question.text,
+        }
+        for name, value in saved_columns(self.question.verifiers, self.question.row).items():
+            question.setdefault(name, value)
         return {"version": FORMAT_VERSION, "question": question, "nodes": [node.to_json() for node in self.nodes]}

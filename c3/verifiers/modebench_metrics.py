@@ -54,21 +54,5 @@ def rarities(verdicts: Sequence[Verdict]) -> list[float]:
     return [(modes.total() - modes[key]) / others if key and others else 0.0 for key in keys]
 
 
-def rarity_rewards(verdicts: Sequence[Verdict], weight: float) -> list[float | None]:
-    """One group's rewards, each correct one raised by `weight` times the share of the other correct ones that differ.
-
-    The bonus averages to the group's PCMD, and no correct answer ever falls below a wrong one.
-    """
-    modes = _mode_counts(verdicts)
-    others = modes.total() - 1
-    rewards = []
-    for verdict in verdicts:
-        reward, mode = verdict.reward, verdict.info.get("canonical_key")
-        if reward is not None and mode and others:
-            reward += weight * (modes.total() - modes[mode]) / others
-        rewards.append(reward)
-    return rewards
-
-
 def _mode_counts(verdicts: Sequence[Verdict]) -> Counter[str]:
     return Counter(mode for verdict in verdicts if (mode := verdict.info.get("canonical_key")))

@@ -96,7 +96,7 @@ def test_given_messages_are_replayed_not_sampled(duo):
 
 
 def test_a_tree_survives_pickle_and_json(duo):
-    (tree,) = grow(duo, (1, 2), [make_question(instruction_id_list=["punctuation:no_comma"])])
+    (tree,) = grow(duo, (1, 2), [make_question(verifier="ifeval", instruction_id_list=["punctuation:no_comma"])])
     assert pickle.loads(pickle.dumps(tree)) == tree
     saved = json.loads(json.dumps(tree.to_json()))
     assert saved["question"]["instruction_ids"] == ["punctuation:no_comma"]

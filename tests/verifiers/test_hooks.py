@@ -7,6 +7,7 @@ from pytest import approx
 
 from c3.data.question import Question
 from c3.errors import InputError
+from c3.evaluation.rollout_metrics import rollout_metrics
 from c3.evaluation.suite_metrics import greedy_metrics, sampled_metrics
 from c3.evaluation.verifier_metrics import judged_group, with_verifier_metrics
 from c3.mas.tree import Node, Tree
@@ -14,6 +15,8 @@ from c3.verifiers.base import Verdict, VerifierSpec
 from c3.verifiers.hooks import has_group_rewards, instructions_followed, saved_columns, with_group_rewards
 from c3.verifiers.registry import build_verifier
 from support.fork_checkout import ROOT
+from support.tiny_model import make_tiny_model
+from support.training import train, write_task
 
 DOCUMENTED = re.search(r"```python\n(from [^`]*class Brief[^`]*)```", (ROOT / "docs/verifiers.md").read_text())[1]
 ECHO = """
@@ -46,7 +49,7 @@ def tree(specs, responses=("a", "bcd"), verdicts=None, **row):
 def test_the_documented_verifier(file):
     specs = [VerifierSpec("math"), VerifierSpec(f"{file}:Brief")]
     trees = [tree(specs), tree(specs, ("abc", "abcde")), tree([VerifierSpec("math")], ("", "")), tree([], ("", ""))]
-    assert saved_columns(specs, {"topic": "sea"}) == {"topic": "sea"}
+    assert tree(specs, topic="sea").to_json()["question"]["topic"] == "sea"
     assert with_verifier_metrics({}, trees, "training") == {"brief/shortest": 2}
     sampled = sampled_metrics(trees, 2)
     assert sampled["brief/shortest_low"] < sampled["brief/shortest"] == 2 < sampled["brief/shortest_high"]
@@ -68,6 +71,8 @@ def test_modebench_adds_its_bonus_only_when_the_task_asks():
     group = judged_group(tree(specs, "xyz", verdicts))
     assert with_group_rewards(specs, group) is None
     assert with_group_rewards(specs, group, 0.5) == [1.25, 1.25, 1.5]
+    logged = rollout_metrics([tree(specs, "xyz", verdicts)])
+    assert (logged["modebench/distinct@3"], logged["modebench/pcmd"], logged["reward_mean"]) == approx((2, 2 / 3, 1))
 
 
 def test_two_options_of_one_verifier_are_counted_together():
@@ -98,3 +103,18 @@ def test_group_rewards_that_do_not_fit_are_refused(file, added):
     specs = [VerifierSpec(f"{file}:Echo")]
     with pytest.raises(InputError, match="Echo gave .*group reward"):
         with_group_rewards(specs, judged_group(tree(specs, added=added)))
+
+
+@pytest.mark.slow
+def test_a_run_logs_saves_and_trains_on_what_its_verifier_declares(tmp_path):
+    model, environment = make_tiny_model(tmp_path / "model"), {"verifier": "verifier.py:Brief"}
+    run = train(write_task(tmp_path, model, verifier=DOCUMENTED, environment=environment), tmp_path / "run")
+    assert "eval/heldout/brief/shortest" in run.metrics[0]
+    trees = run.trees(1)
+    lengths = [[len(node["text"]) for node in saved["nodes"]] for saved in trees]
+    assert run.metrics[1]["brief/shortest"] == approx(sum(map(min, lengths)) / len(lengths))
+    assert run.metrics[1]["reward_mean"] == 1 and "topic" in trees[0]["question"]
+    # Every verdict is the same, so only the group reward can give credit.
+    for saved, own in zip(trees, lengths, strict=True):
+        assert [node["credit"] > 0 for node in saved["nodes"]] == [min(own) == length < max(own) for length in own]
+    assert any(min(own) < max(own) for own in lengths)

@@ -12,7 +12,7 @@ from modebench import api
 from c3.errors import InputError
 from c3.verifiers.base import Verdict
 from c3.verifiers.modebench import ModeBenchVerifier
-from c3.verifiers.modebench_metrics import modebench_metrics, rarity_rewards
+from c3.verifiers.modebench_metrics import modebench_metrics, rarities
 from c3.verifiers.modebench_tasks import GENERATORS, generate, load_split, split_names
 from support.reward_server import COUNTDOWN
 
@@ -150,6 +150,6 @@ def test_metrics_leave_out_errors_and_other_verifiers():
 
 def test_rarer_modes_earn_more():
     verdicts = [*group("a", "a", "b", None), Verdict.error("down")]
-    assert rarity_rewards(verdicts, 0.5) == [1.25, 1.25, 1.5, 0, None]
-    assert rarity_rewards(group("a", "a", None), 0.5) == [1, 1, 0]
-    assert rarity_rewards(group("a", None), 0.5) == [1, 0]
+    assert rarities(verdicts) == [0.5, 0.5, 1, 0, 0]
+    assert rarities(group("a", "a", None)) == [0, 0, 0]
+    assert rarities(group("a", None)) == [0, 0]
