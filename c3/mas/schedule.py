@@ -80,6 +80,8 @@ class Schedule:
         node.prompt_ids, node.token_ids, node.log_probs = prompt.ids, sample.token_ids, sample.log_probs
         if self._tools(role):
             node.calls = list(self.samplers[role.name].calls(prompt, sample))
+            # A call of gpt-oss ends its turn with no final answer.
+            node.thinking_cut &= not node.calls
         if len(self.team.roles) > 1:
             # A special token that is spelled out in ordinary ones would be read as markup too.
             node.shared = without_markup(node.text if role.share_thinking else parts.answer, prompt.markup)

@@ -12,7 +12,7 @@ environment:
     # Its topics never occur in training.
     - {name: heldout, generate: lockers, count: 90, options: {worked_example: true}}
 trainer:
-  max_steps: 12
+  max_steps: 6
   rollout: {batch_size: 8, n_samples_per_prompt: 8, max_new_tokens: 24}
   data.max_len: 384
   actor.adam.lr: 3e-5
