@@ -33,7 +33,7 @@ def read_answers(path: Path, questions: Mapping[str, Question]) -> Answers:
                     f"format version {version}, but this release reads up to {FORMAT_VERSION}", file=path, row=row
                 )
             if question_id in questions:
-                answers[mode, question_id] = Tree(questions[question_id], nodes)
+                answers[mode, question_id] = Tree(questions[question_id], nodes, version=version)
     return answers
 
 

@@ -122,6 +122,8 @@ class Tree:
     nodes: list[Node]
     """Depth by depth, so a parent comes before its children."""
     verifier_calls: int = 0
+    version: int = FORMAT_VERSION
+    """A tree that was read from a file is written back as it was."""
 
     @property
     def parents(self) -> list[int | None]:
@@ -158,4 +160,4 @@ class Tree:
         }
         for name, value in saved_columns(self.question.verifiers, self.question.row).items():
             question.setdefault(name, value)
-        return {"version": FORMAT_VERSION, "question": question, "nodes": [node.to_json() for node in self.nodes]}
+        return {"version": self.version, "question": question, "nodes": [node.to_json() for node in self.nodes]}
