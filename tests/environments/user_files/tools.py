@@ -50,8 +50,8 @@ def misbehave(how: str, pid_file: str = "") -> str:
     """Does its worst."""
     if pid_file:
         child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-        Path(f"{pid_file}.part").write_text(f"{os.getpid()} {child.pid}")
-        os.rename(f"{pid_file}.part", pid_file)
+        Path(f"{pid_file}.{os.getpid()}").write_text(f"{os.getpid()} {child.pid}")
+        os.rename(f"{pid_file}.{os.getpid()}", pid_file)
     if how == "hang":
         time.sleep(600)
     if how == "raise":
