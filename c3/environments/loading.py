@@ -30,14 +30,13 @@ def open_environments(
     *,
     agent_file: str | None = None,
     on_ray: bool = False,
-    runtime_env: Mapping[str, object] | None = None,
 ) -> Environments | None:
     """None if the task has neither tools nor an environment. With `on_ray`, Ray must be running."""
     try:
         plan = _plan(task, tools_of_role, agent_file)
         if not (plan.tools or plan.is_stateful):
             return None
-        hosts = Hosts(_links(plan, on_ray, runtime_env))
+        hosts = Hosts(_links(plan, on_ray))
         try:
             return HostedEnvironments(plan, _checked_catalog(plan, hosts), hosts)
         except BaseException:
@@ -87,12 +86,12 @@ def _plan(task: Task, tools_of_role: Mapping[str, Sequence[str]], agent_file: st
     return plan
 
 
-def _links(plan: Plan, on_ray: bool, runtime_env: Mapping[str, object] | None) -> Sequence[Link]:
+def _links(plan: Plan, on_ray: bool) -> Sequence[Link]:
     if not on_ray:
         return [LocalLink(plan)]
     from c3.environments.hosting.ray_links import ray_links
 
-    return ray_links(plan, runtime_env)
+    return ray_links(plan)
 
 
 def _checked_catalog(plan: Plan, hosts: Hosts) -> Catalog:

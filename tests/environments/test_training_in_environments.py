@@ -92,7 +92,7 @@ def test_an_openrlhf_agent_file(tmp_path):
     played = list(episodes(run))
     assert len(played) == 32
     for first, second in played:
-        assert "More, L" in first["observation"] and second["end"] == "done"
+        assert "More, L" in first["observation"] and second["end"] == "environment"
         assert first["reward"] >= sum(map(str.isalpha, first["text"])) / 100 - 1e-6
         assert second["verdict"]["reward"] == pytest.approx(first["reward"] + second["reward"])
 

@@ -81,4 +81,5 @@ def _completion(exchanges: tuple[Exchange, ...]) -> Iterator[dict[str, object]]:
             if request.problem is None
         ]
         yield {"role": "assistant", "content": action.answer, **({"tool_calls": calls} if calls else {})}
-        yield from ({"role": "tool", "name": result.name, "content": result.content} for result in results)
+        for result in results:
+            yield {"role": "tool", "name": result.name, "content": result.content}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
 from concurrent.futures import Future
 
 import ray
@@ -20,7 +19,7 @@ _MAX_REQUESTS = 100_000
 
 
 class RayLink:
-    def __init__(self, plan: Plan, node_id: str, address: str, runtime_env: Mapping[str, object] | None) -> None:
+    def __init__(self, plan: Plan, node_id: str, address: str) -> None:
         self.name = f"node {address}"
         self._actor = (
             ray.remote(Host)
@@ -29,7 +28,6 @@ class RayLink:
                 memory=2**20,  # Ray puts an actor that asks for nothing on a random node, whatever its soft affinity.
                 max_restarts=-1,
                 max_concurrency=_MAX_REQUESTS,
-                runtime_env=dict(runtime_env or {}),
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=True),
             )
             .remote(plan)
@@ -56,8 +54,8 @@ class RayLink:
             ray.kill(self._actor)
 
 
-def ray_links(plan: Plan, runtime_env: Mapping[str, object] | None) -> list[RayLink]:
+def ray_links(plan: Plan) -> list[RayLink]:
     nodes = [node for node in ray.nodes() if node["Alive"]]
     # A node that offers no CPU, as a head often does, is meant to be left alone.
     nodes = [node for node in nodes if node["Resources"].get("CPU")] or nodes
-    return [RayLink(plan, node["NodeID"], node["NodeManagerAddress"], runtime_env) for node in nodes]
+    return [RayLink(plan, node["NodeID"], node["NodeManagerAddress"]) for node in nodes]
