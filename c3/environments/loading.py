@@ -119,7 +119,7 @@ def _ask_all(hosts: Hosts, links: Sequence[Link], request: Request[Reply]) -> Re
         channel.release()
         if isinstance(reply, Failure):
             message = reply.message + (f" (on {link.name})" if len(hosts.links) > 1 else "")
-            if reply.kind == "service":
+            if reply.kind in ("service", "unreachable"):
                 raise SetupError(message)
             prefix = "" if reply.kind == "input" else "the environment could not be built: "
             raise InputError(prefix + message, field=reply.field or "environment")

@@ -79,20 +79,21 @@ class EpisodeServices:
             for role in needs_rows:
                 self._check_row(role, question)
 
-    def check_fork(self, question: Question) -> None:
-        """Refuse at the start an environment that can be neither copied nor replayed."""
+    def check_environment(self, question: Question, *, forks: bool) -> None:
+        """Refuse at the start an environment that cannot be reset, or with `forks` be neither copied nor replayed."""
 
-        async def fork(environments: Environments) -> None:
+        async def start(environments: Environments) -> None:
             first = environments.open(question, 0)
             try:
                 await first.reset(question.text)
-                await (await first.fork()).close()
+                if forks:
+                    await (await first.fork()).close()
             finally:
                 await first.close()
 
         try:
             if self.environments is not None:
-                asyncio.run(fork(self.environments))
+                asyncio.run(start(self.environments))
         except ProviderError as error:
             raise SetupError(f"the environment failed on question {question.id}: {error}") from error
 

@@ -89,8 +89,8 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
 
     def prepare(args: Settings) -> list[str]:
         plugin.args = args
-        if services.environments and questions and max(method.fanout[1:], default=1) > 1:
-            services.check_fork(questions[0])
+        if services.environments and questions:
+            services.check_environment(questions[0], forks=max(method.fanout[1:], default=1) > 1)
         if args.dry_run:
             services.close()
             rehearse_scoring(args, questions, data.verifiers)

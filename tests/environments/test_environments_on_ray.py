@@ -28,12 +28,13 @@ def test_episodes_use_every_node_and_a_lost_node_costs_only_its_own(tmp_path):
         assert [(await result_of(twin, "python", code="6 * 7")).content for twin in twins] == ["42", "42"]
 
         kill_node(worker_node)
+        assert [await place_of(await started(source)) for _ in range(2)] == ["head", "head"]
         with pytest.raises(ProviderError):
             await by_node["worker"].step(says("1"))
         assert (await by_node["head"].step(says("2"))).observation == "total 6\nGo on."
-        assert [await place_of(await started(source)) for _ in range(2)] == ["head", "head"]
 
     keys = {"gym": f"{USER_FILES}/awkward.py:Game", "gym_options": {"folder": str(tmp_path)}, "tools": ["python"]}
+    keys["fork"] = "copy"  # A replay on another node would observe that.
     with ray_cluster() as cluster:
         cluster.start_head()
         worker_node = cluster.start_worker()

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from support.chat_templates import FOLDER
-from support.episodes_by_hand import USER_FILES
+from support.episodes_by_hand import USER_FILES, task_with
 from support.tiny_model import make_tiny_model
 from support.training import LETTERS, same_weights, train
 
@@ -122,3 +122,10 @@ def test_tools_that_misbehave_lose_no_run_and_leave_no_process(tmp_path):
     assert len(played) == 32 and all(nodes[-1]["verdict"]["status"] != "error" for nodes in played)
     left = [one for one in psutil.process_iter(["environ", "cmdline"]) if mark in (one.info["environ"] or {}).values()]
     assert pids.exists() and not [one.info["cmdline"] for one in left]
+
+
+def test_a_reset_that_fails_is_found_by_a_dry_run(tmp_path):
+    task = task_with(tmp_path, environment_factory=f"{USER_FILES}/awkward.py:Broken")
+    model = make_tiny_model(tmp_path / "model")
+    run = train(task.path, tmp_path / "run", "--dry_run", "--actor.model_name_or_path", model, expect=1)
+    assert "could not be reset: ConnectionError: no server" in run.stderr

@@ -58,7 +58,7 @@ class GymAdapter(Adapter):
         if not isinstance(reply, tuple) or len(reply) not in (4, 5):
             raise TypeError("step must return (observation, reward, terminated, truncated, info)")
         observation, reward, terminated, *rest, info = reply
-        truncated = any(rest)
+        truncated = any(rest) and not terminated  # GEM sets both when a game simply ends.
         done = bool(terminated) or truncated
         text = _text(observation or "", None) if done else _text(observation, info)
         return Step(observation=text, reward=reward_of(reward, "the reward"), done=done, truncated=truncated)

@@ -10,14 +10,14 @@ import sys
 import tempfile
 import typing
 
-import numpy as np
+import numpy.random  # Loaded before the fork, or each worker would load it.
 
 from c3.environments.adapters.adapter import Adapter
 
 
 def seed_generators(seed: int) -> None:
     random.seed(seed)
-    np.random.seed(seed % 2**32)
+    numpy.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(seed % 2**63)
 
@@ -31,17 +31,18 @@ class _Copier(pickle.Pickler):
             self.persistent_id(os.fspath(value))
 
 
-def snapshot(adapter: Adapter) -> bytes:
+def snapshot(adapter: Adapter, may_share_files: bool) -> bytes:
     torch = sys.modules.get("torch")
     buffer = io.BytesIO()
-    _Copier(buffer).dump((adapter, random.getstate(), np.random.get_state(), torch and torch.get_rng_state()))
+    copier = pickle.Pickler(buffer) if may_share_files else _Copier(buffer)
+    copier.dump((adapter, random.getstate(), numpy.random.get_state(), torch and torch.get_rng_state()))
     return buffer.getvalue()
 
 
 def restore(data: bytes) -> Adapter:
     adapter, python_state, numpy_state, torch_state = pickle.loads(data)
     random.setstate(python_state)
-    np.random.set_state(numpy_state)
+    numpy.random.set_state(numpy_state)
     if torch_state is not None:
         sys.modules["torch"].set_rng_state(torch_state)
     return typing.cast(Adapter, adapter)

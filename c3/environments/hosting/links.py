@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 import threading
+import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -14,6 +15,9 @@ from c3.environments.hosting.host import Host
 from c3.environments.hosting.requests import Failure, Reply, Request
 from c3.environments.plan import Plan
 from c3.errors import ProviderError
+
+# Ray takes about this long to notice a dead node, and to start its actor elsewhere.
+_SHUN_SECONDS = 30.0
 
 
 class Link(Protocol):
@@ -52,16 +56,26 @@ class LocalLink:
 
 
 class Hosts:
-    """Gives work to the hosts in turn."""
+    """Gives work to the hosts in turn, passing over one that could not be reached a moment ago."""
 
     def __init__(self, links: Sequence[Link]) -> None:
         self.links = links
         self.is_closed = False
         self.lock = threading.Lock()
         self._turns = itertools.cycle(links)
+        self._shunned_until: dict[Link, float] = {}
 
     def channel(self, link: Link | None = None) -> Channel:
-        return Channel(self, link or next(self._turns))
+        return Channel(self, link or self.next_link())
+
+    def next_link(self) -> Link:
+        for link in itertools.islice(self._turns, len(self.links)):
+            if self._shunned_until.get(link, 0) < time.monotonic():
+                break
+        return link
+
+    def shun(self, link: Link) -> None:
+        self._shunned_until[link] = time.monotonic() + _SHUN_SECONDS
 
     def close(self) -> None:
         with self.lock:
@@ -85,12 +99,19 @@ class Channel:
 
     async def ask(self, request: Request[Reply], seconds: float) -> Reply | Failure:
         """Raises `ProviderError` for a fault of ours or of a service."""
-        try:
-            reply = await asyncio.wrap_future(self.submit(request, seconds))
-        except asyncio.CancelledError:
-            self.release()
-            raise
-        if isinstance(reply, Failure) and reply.kind == "service":
+        # Only a start is tried on another host: a call may have had its effect, or have brought the node down.
+        for retries_left in reversed(range(len(self._hosts.links) if request.process == "new" else 1)):
+            try:
+                reply = await asyncio.wrap_future(self.submit(request, seconds))
+            except asyncio.CancelledError:
+                self.release()
+                raise
+            if not (isinstance(reply, Failure) and reply.kind == "unreachable"):
+                break
+            self._hosts.shun(self._link)
+            if retries_left:
+                self._link = self._hosts.next_link()
+        if isinstance(reply, Failure) and reply.kind in ("service", "unreachable"):
             raise ProviderError(reply.message)
         return reply
 

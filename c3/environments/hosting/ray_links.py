@@ -39,7 +39,8 @@ class RayLink:
 
         def settle(call: Future[Reply | Failure]) -> None:
             error = call.exception()
-            reply.set_result(Failure("service", f"the host on {self.name} failed: {error}") if error else call.result())
+            lost = Failure("unreachable", f"the host on {self.name} failed: {error}")
+            reply.set_result(lost if error else call.result())
 
         self._actor.request.remote(key, request, seconds).future().add_done_callback(settle)
         return reply

@@ -21,8 +21,9 @@ _LONGEST_START = 1 << 20
 
 @dataclass(frozen=True)
 class Failure:
-    kind: Literal["raised", "timeout", "crashed", "gone", "service", "input"]
-    """`gone`: the episode's process had ended before the request. `service` and `input` carry our two errors."""
+    kind: Literal["raised", "timeout", "crashed", "gone", "unreachable", "service", "input"]
+    """`gone`: the episode's process had ended before the request. `unreachable`: so has its host, or its node.
+    `service` and `input` carry a `ProviderError` and an `InputError`."""
     message: str
     field: str | None = None
     traceback: str = dataclasses.field(default="", compare=False)
@@ -109,7 +110,7 @@ class Finish(Request[Ending]):
 
 class Snapshot(Request[bytes]):
     def run(self, worker: WorkerState) -> bytes:
-        return state.snapshot(worker.adapter)
+        return state.snapshot(worker.adapter, may_share_files=worker.plan.settings.fork == "copy")
 
 
 @dataclass
