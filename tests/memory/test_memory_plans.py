@@ -151,3 +151,12 @@ def test_an_accepted_plan_fits_a_larger_card_and_its_own_settings_as_flags(run, 
     plan_run(run, gib + 8)
     derived = " ".join(f"--{flag} {value}" for flag, value in planned.memory.settings.items())
     assert plan_run(run, gib, derived).memory.places == planned.memory.places
+
+
+def test_episodes_add_kept_turns_to_the_transformers_engines_cache_within_its_budget():
+    def cache(task, prompts):
+        flags = f"--rollout.engine transformers --rollout.batch_size {prompts} --rollout.n_samples_per_prompt 4"
+        places = plan_for("80GB", qwen("Qwen2.5-1.5B") + flags, task).memory.places
+        return max(part.bytes for place in places for part in place.parts if part.name == "engine cache")
+
+    assert cache("math", 1) < cache("tools", 1) < cache("tools", 512) == cache("math", 512) == 20 * GIB

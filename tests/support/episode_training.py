@@ -1,12 +1,9 @@
 """Real multi-turn episodes of the tiny model, and their update written out with each turn as a row of its own."""
 
-import json
-
 import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from openrlhf.trainer.ppo_trainer_plugins import TrainerPlugin
 from support.chat_templates import FOLDER
 from support.tiny_model import make_tiny_model
 from support.training import weights
@@ -27,6 +24,13 @@ def episode_case(folder, case, **shape):
     """A model, and the options of `write_task` that play its episodes."""
     template = (FOLDER / f"{TEMPLATES[case]}.jinja").read_text()
     model = make_tiny_model(folder / "model", "qwen3", special=("</think>", CALL), template=template, **shape)
+    if shape:
+        # A wider model's layers would drown the hidden unit that favours the special tokens.
+        wide = AutoModelForCausalLM.from_pretrained(model)
+        for layer in wide.base_model.layers:
+            layer.self_attn.o_proj.weight.data *= 0.15
+            layer.mlp.down_proj.weight.data *= 0.15
+        wide.save_pretrained(model)
     (folder / "tools.py").write_text(TOOL)
     options = {
         "environment": {"tools": [f"{folder / 'tools.py'}:lookup", "retry"], "max_turns": 3},
@@ -39,36 +43,6 @@ def episode_case(folder, case, **shape):
         options |= {"roles": "duo", "mas": {"rounds": 2}, "marl_algorithm": "c3", "c3_fanout": "2,1,1,2"}
         options["environment"]["max_turns"] = 2
     return model, options
-
-
-def turns_of(groups, learner):
-    """Each turn as it was sampled and credited, with the log-probs that the trainer's own passes give it."""
-    learner.policy.annotate([row for group in groups for row in group.rows], "action_log_probs")
-    turns = []
-    for group in groups:
-        for row, node in zip(group.rows, group.source.nodes, strict=True):
-            own = [each for each in group.source.path(node)[:-1] if each.role == node.role]
-            before = own[-1].prompt_ids + own[-1].token_ids if own else None
-            turn = {"prompt": node.prompt_ids, "tokens": node.token_ids, "results": len(node.results)}
-            turn["extends"] = before and node.prompt_ids[: len(before)] == before
-            turn |= {"engine": node.log_probs, "trainer": row.action_log_probs[row.action_mask > 0].tolist()}
-            turns.append(turn | {"advantages": row.advantages[row.action_mask > 0].tolist()})
-            row.action_log_probs = None
-    return turns
-
-
-class RecordsTurns(TrainerPlugin):
-    """Writes each step's turns to turns_STEP.json, and the weights that follow to weights_STEP."""
-
-    def start(self, trainer):
-        self.folder, self.learner = trainer.run_dir, trainer.learners["policy"]
-
-    def advantages(self, batch):
-        turns = turns_of(batch.groups, self.learner)
-        (self.folder / f"turns_{batch.step}.json").write_text(json.dumps(turns))
-
-    def log(self, step, metrics, batch):
-        self.learner.policy.run("export", self.folder / f"weights_{step}")
 
 
 def assert_has_its_shapes(case, turns):

@@ -107,3 +107,33 @@ class InspectsVllm(TrainerPlugin):
             metrics["vllm/largest_token"] = max(
                 int(row.sequences.max()) for group in batch.groups for row in group.rows
             )
+
+
+def recorded_turns(groups, learner):
+    """Each turn as it was sampled and credited, with the log-probs that the trainer's own passes give it."""
+    learner.policy.annotate([row for group in groups for row in group.rows], "action_log_probs")
+    turns = []
+    for group in groups:
+        for row, node in zip(group.rows, group.source.nodes, strict=True):
+            own = [each for each in group.source.path(node)[:-1] if each.role == node.role]
+            before = own[-1].prompt_ids + own[-1].token_ids if own else None
+            turn = {"prompt": node.prompt_ids, "tokens": node.token_ids, "results": len(node.results)}
+            turn["extends"] = before and node.prompt_ids[: len(before)] == before
+            turn |= {"engine": node.log_probs, "trainer": row.action_log_probs[row.action_mask > 0].tolist()}
+            turns.append(turn | {"advantages": row.advantages[row.action_mask > 0].tolist()})
+            row.action_log_probs = None
+    return turns
+
+
+class RecordsTurns(TrainerPlugin):
+    """Writes each step's turns to turns_STEP.json, and the weights that follow to weights_STEP."""
+
+    def start(self, trainer):
+        self.folder, self.learner = trainer.run_dir, trainer.learners["policy"]
+
+    def advantages(self, batch):
+        turns = recorded_turns(batch.groups, self.learner)
+        (self.folder / f"turns_{batch.step}.json").write_text(json.dumps(turns))
+
+    def log(self, step, metrics, batch):
+        self.learner.policy.run("export", self.folder / f"weights_{step}")

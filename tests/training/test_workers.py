@@ -1,5 +1,6 @@
 """Updates by the real workers, on one and on two DeepSpeed ranks. One file, so that their processes start once."""
 
+import json
 import math
 from contextlib import closing
 
@@ -17,6 +18,7 @@ from support.scripted_team import FunctionScorer, make_question
 from support.tiny_model import make_tiny_model
 from support.training import weights
 from support.turn_trees import tree_rows
+from support.user_plugins import recorded_turns
 from support.worker_bench import RATE, Bench, assert_same_change, exported, flat_trees, make_tree, setup, take_step
 
 FEATURES = {
@@ -112,13 +114,26 @@ def test_sampled_episodes_have_the_engines_log_probs_and_the_gradient_of_separat
     rows = [row for group in batch.groups for row in group.rows]
     learner.annotate(rows)
     plugin.advantages(batch)
-    turns = episode_training.turns_of(batch.groups, learner)
+    turns = recorded_turns(batch.groups, learner)
     learner.update(rows, 1, seed=3)
     learner.policy.run("export", tmp_path / "out")
     episode_training.assert_has_its_shapes(case, turns)
     episode_training.assert_same_log_probs(turns)
     episode_training.assert_gradient_of_separate_rows(turns, model, tmp_path / "out")
     assert len(join_turns(rows)) == sum(not turn["extends"] for turn in turns) < len(rows)
+
+
+def test_a_frozen_roles_prefixes_do_not_reach_the_next_batch(bench, tmp_path, tiny):
+    roles = [{"role": "a", "prompt": "Ask.", "frozen": True}, {"role": "b", "prompt": "Answer.", "depends_on": ["a"]}]
+    (tmp_path / "roles.json").write_text(json.dumps(roles))
+    plugin, _ = setup(bench, tmp_path, tiny, 1, with_engine=True, roles=tmp_path / "roles", mas={"rounds": 2})
+    plugin.scorer = FunctionScorer(lambda request: 0)
+    prefixes, held = plugin.services.samplers["a"].engines["a"]._decoder._prefixes, []
+    with closing(plugin):
+        for number in (1, 2, 1):
+            plugin.rollouts([], [make_question(number)], seed=0)
+            held.append(prefixes.tokens)
+    assert held[0] == held[2] > 0
 
 
 def test_the_worked_example_reaches_the_right_tokens_across_two_ranks(bench, tmp_path, tiny):
