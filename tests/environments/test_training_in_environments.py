@@ -1,6 +1,7 @@
 """The real trainer, through environments that were written for others and tools that misbehave."""
 
 import json
+import re
 import runpy
 import uuid
 
@@ -107,6 +108,18 @@ def test_a_gem_game(tmp_path):
     assert 0 < len(won) < len(played) == 32 and any(len(nodes) > 1 for nodes in won)
     assert all(nodes[-1]["reward"] == 1 for nodes in won)
     assert any(key.startswith("eval/episodes/") for key in run.metrics[-1])
+
+
+def test_c3_branches_a_gem_game_after_its_first_turn(tmp_path):
+    pytest.importorskip("gem")
+    model = model_that_writes(tmp_path, [rf"\boxed{{{number}}}" for number in range(1, 4)])
+    environment = {"gym": "game:GuessTheNumber-v0-easy", "gym_options": {"max_number": 3}}
+    run = trained(tmp_path, model, environment, "--c3.algorithm", "c3", "--c3.fanout", "4,2")
+    trees = [tree["nodes"] for step in (1, 2) for tree in run.trees(step)]
+    assert any(node["depth"] == 1 for nodes in trees for node in nodes)
+    for nodes in trees:
+        secrets = re.findall(r"correct number (\d)", " ".join(node["observation"] for node in nodes))
+        assert len(set(secrets)) == 1
 
 
 def test_tools_that_misbehave_lose_no_run_and_leave_no_process(tmp_path):
