@@ -34,14 +34,14 @@ class Origin:
     context: str
 
 
-def tree_group(tree: Tree, policy_of_role: Mapping[str, str]) -> Group:
-    """One row a node, in the same order, holding the very tokens that were sampled."""
-    rows = []
+def tree_group(tree: Tree, policy_of_role: Mapping[str, str], temperatures: Mapping[str, float] | None = None) -> Group:
+    """One row a node, in the same order, holding the very tokens that were sampled. Some roles have `temperatures`."""
+    rows, temperatures = [], temperatures or {}
     policies = [policy_of_role.get(node.role, UNTRAINED) if node.token_ids else UNTRAINED for node in tree.nodes]
     for node, policy in zip(tree.nodes, policies, strict=True):
         # An untrained message keeps an empty row, which holds its episode's reward if it is a leaf.
         tokens = ([0], []) if policy == UNTRAINED else (node.prompt_ids, node.token_ids)
-        row = make_row(*tokens, node.truncated, node.log_probs)
+        row = make_row(*tokens, node.truncated, node.log_probs, temperatures.get(node.role))
         row.labels = [Origin(tree.question.id, node.id, node.parent, node.depth, node.role, node.is_leaf, node.context)]
         if node.verdict is not None and node.verdict.reward is not None:
             row.rewards = torch.tensor([node.verdict.reward], dtype=torch.float64)

@@ -79,7 +79,9 @@ class TaskPlugin(TrainerPlugin):
             prompts, self.team, self.method.fanout, self.sampler, self.scorer, self.sampling, seed, self.services
         )
         self.errors.add((verdict for tree in trees for verdict in tree.verdicts), math.prod(self.method.fanout))
-        return [tree_group(tree, self.method.policy_of_role) for tree in trees]
+        usual = self.sampling.temperature
+        own = {r.name: r.temperature for r in self.team.trained if r.temperature and r.temperature != usual}
+        return [tree_group(tree, self.method.policy_of_role, own) for tree in trees]
 
     def rewards(self, batch: Batch) -> None:
         environment = self.task.environment

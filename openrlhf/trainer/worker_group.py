@@ -10,7 +10,7 @@ from typing import Any
 import ray
 
 from openrlhf.settings import Settings, settled, updated
-from openrlhf.trainer.ppo_utils.batch_plan import Capacity, assign, collate, filler, plan_updates
+from openrlhf.trainer.ppo_utils.batch_plan import Capacity, assign, collate, filler, plan_updates, temperature_of
 from openrlhf.trainer.ppo_utils.experience import Experience
 from openrlhf.trainer.ppo_utils.turn_rows import turns_of
 from openrlhf.trainer.ray.launcher import RayActorGroup
@@ -74,6 +74,7 @@ class WorkerGroup(RayActorGroup):
             sequences=[batch.sequences for batch in inputs],
             action_mask=[batch.action_mask for batch in inputs],
             attention_mask=[batch.attention_mask for batch in inputs],
+            **({} if field == "values" else {"temperature": [temperature_of(members) for members in passes]}),
         )
         results = [result for rank in ray.get(outputs)[:: self.duplicate_actors] for result in rank]
         for members, result in zip(passes, results, strict=True):

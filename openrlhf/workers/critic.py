@@ -67,7 +67,7 @@ class CriticWorker(PlannedUpdates, CriticModelActor.__ray_actor_class__):
         self.trainer.critic_loss_fn = ValueLoss(value_clip) if loss == "value" else ProbabilityLoss(loss)
         learning_rate = self.critic_scheduler.get_last_lr()[0]
         metrics = self.run_plan(
-            lambda experience, scale: self.trainer.training_step(experience, 0, scale),
+            lambda batch, scale: self.trainer.training_step(batch.experience, 0, scale),
             totals=["critic_loss"],
             means=["values"],
         )

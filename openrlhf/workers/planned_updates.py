@@ -13,8 +13,7 @@ import torch.distributed as dist
 from deepspeed import DeepSpeedEngine
 
 from openrlhf.cluster.device import current_device, device_type, empty_cache
-from openrlhf.trainer.ppo_utils.batch_plan import OptimizerStep
-from openrlhf.trainer.ppo_utils.experience import Experience
+from openrlhf.trainer.ppo_utils.batch_plan import MicroBatch, OptimizerStep
 from openrlhf.workers.finite_updates import skip_nonfinite_steps, weights_are_finite
 from openrlhf.workers.strategy import DeviceStrategy
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from openrlhf.trainer.ray.ppo_actor import ActorPPOTrainer
     from openrlhf.trainer.ray.ppo_critic import CriticPPOTrainer
 
-TrainingStep = Callable[[Experience, dict[str, float]], Mapping[str, float | torch.Tensor]]
+TrainingStep = Callable[[MicroBatch, dict[str, float]], Mapping[str, float | torch.Tensor]]
 
 
 class PlannedUpdates:
@@ -75,7 +74,7 @@ class PlannedUpdates:
                 tokens, rows = (step.tokens, step.rows) if micro_batch.rows else (math.inf, math.inf)
                 experience = micro_batch.experience.to_device(current_device())
                 status = training_step(
-                    experience, {"dp_size": ranks, "batch_num_tokens": tokens, "global_batch_size": rows}
+                    micro_batch, {"dp_size": ranks, "batch_num_tokens": tokens, "global_batch_size": rows}
                 )
                 weights = dict.fromkeys(totals, 1 / ranks)
                 weights |= dict.fromkeys(means, float(experience.action_mask.sum()) / tokens)

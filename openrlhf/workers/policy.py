@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -25,6 +26,8 @@ from openrlhf.workers.policy_weights import PolicyWeights
 from openrlhf.workers.strategy import DeviceStrategy
 
 if TYPE_CHECKING:
+    from openrlhf.models import Actor
+    from openrlhf.trainer.ppo_utils.batch_plan import MicroBatch
     from openrlhf.workers.transformers_worker import TransformersWorker
 
 _BUCKETS_IN_FLIGHT = 2
@@ -92,25 +95,32 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
         if engine := self.trainer.local_engine():
             engine.free_memory()
         learning_rate = self.actor_scheduler.get_last_lr()[0]
+
+        def training_step(batch: MicroBatch, scale: dict[str, float]) -> Mapping[str, float]:
+            with _at_temperature(self.actor, batch.temperature):
+                return dict(self.trainer.training_step(batch.experience, kl_ctl, 0, scale)["metrics"])
+
         metrics = self.run_plan(
-            lambda experience, scale: self.trainer.training_step(experience, kl_ctl, 0, scale)["metrics"],
+            training_step,
             totals=["policy_loss", "entropy_loss", "kl"],
             means=["ppo_clip_ratio", "ppo_kl", "vllm_kl", "is_filter_ratio"],
         )
         return metrics | {"actor_lr": learning_rate, "actor_grad_norm": self.grad_norm()}
 
-    def base_forward(self, **inputs: torch.Tensor) -> torch.Tensor:
+    def forward(self, *inputs: torch.Tensor, temperature: float | None = None, **named: torch.Tensor) -> torch.Tensor:
+        with _at_temperature(self.actor, temperature):
+            return cast(torch.Tensor, super().forward(*inputs, **named))
+
+    def base_forward(self, temperature: float | None = None, **inputs: torch.Tensor) -> torch.Tensor:
         """The reference's log-probs under LoRA."""
         with adapter_off(self.engine.module):
-            log_probs: torch.Tensor = self.forward(**inputs)
-        return log_probs
+            return self.forward(temperature=temperature, **inputs)
 
     def prompt_log_probs(self, token_ids: list[int]) -> list[float]:
         """Of each token but the first, at temperature 1."""
         sequences = torch.tensor([token_ids], device=current_device())
-        temperature, self.actor.temperature = self.actor.temperature, 1.0
-        log_probs = self.forward(sequences, torch.ones_like(sequences)[:, 1:], torch.ones_like(sequences))
-        self.actor.temperature = temperature
+        ones = torch.ones_like(sequences)
+        log_probs = self.forward(sequences, ones[:, 1:], ones, temperature=1.0)
         self.release_parameters()
         return list(log_probs[0].tolist())
 
@@ -152,5 +162,19 @@ class ReferenceWorker(ReferenceModelActor.__ray_actor_class__):
         super().init_model_from_pretrained(strategy, *args)
         return savings.pack_actor(self.model, strategy.settings)
 
+    def forward(self, *inputs: torch.Tensor, temperature: float | None = None, **named: torch.Tensor) -> torch.Tensor:
+        with _at_temperature(self.model, temperature):
+            return cast(torch.Tensor, super().forward(*inputs, **named))
+
     def release_parameters(self) -> None:
         self.model.model.empty_partition_cache()
+
+
+@contextmanager
+def _at_temperature(actor: Actor, temperature: float | None) -> Iterator[None]:
+    """Upstream's forward pass and ours both read it from the actor. None leaves it at `rollout.temperature`."""
+    usual, actor.temperature = actor.temperature, temperature or actor.temperature
+    try:
+        yield
+    finally:
+        actor.temperature = usual

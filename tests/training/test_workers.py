@@ -10,7 +10,9 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
 from openrlhf.cluster.local_ray import embedded_ray
+from openrlhf.engine.protocol import Request
 from openrlhf.trainer.ppo_trainer_plugins import Batch
+from openrlhf.trainer.ppo_utils.batch_plan import make_row
 from openrlhf.trainer.ppo_utils.turn_rows import join_turns
 from openrlhf.trainer.sync_check import check_weight_sync
 from support import episode_training
@@ -67,6 +69,42 @@ def test_the_savings_leave_loss_and_gradient_as_they_are(bench, tmp_path, arch, 
     assert fast["rows_trained"] == (14 if "kl" in feature else 7)
     for fast_model, plain_model in zip(fast_models, plain_models, strict=True):
         assert_same_change(weights(model), fast_model, plain_model)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "flags"),
+    [
+        (1, []),
+        pytest.param(1, ["--speed.off"], marks=pytest.mark.slow),
+        pytest.param(2, ["--ds.lora.rank=2", "--algo.kl.use_loss"], marks=pytest.mark.slow),
+    ],
+)
+def test_every_pass_uses_the_temperature_at_which_a_row_was_sampled(bench, tmp_path, ranks, flags):
+    model, has_lora = make_tiny_model(tmp_path / "model"), "--ds.lora.rank=2" in flags
+    settings = {
+        "rollout__temperature": 0.8,
+        "algo__kl__init_coef": 0.1,
+        "algo__advantage__is_correction_level": "token",
+    }
+    reference = None if has_lora else model
+    _, learner = setup(bench, tmp_path, model, ranks, *flags, reference=reference, with_engine=True, **settings)
+    # One prompt for all, so that nothing but their temperatures keeps rows out of one pass.
+    prompt, temperatures = [5, 6, 7], [0.5, None, 1.7, 0.5]
+    learner.engine.submit(
+        [Request(n, prompt, 2, 5, each or 0.8, seed=n, log_probs=True) for n, each in enumerate(temperatures)]
+    )
+    samples = [sample for ended in iter(learner.engine.collect, []) for sample in ended]
+    rows = [make_row(prompt, s.token_ids, s.truncated, s.log_probs, temperatures[s.request_id]) for s in samples]
+    assert len(rows) == 8
+
+    learner.annotate(rows)
+    learner.policy.annotate(rows, "action_log_probs")
+    for row in rows:
+        torch.testing.assert_close(row.action_log_probs, row.rollout_log_probs, rtol=0, atol=1e-4)
+        torch.testing.assert_close(row.base_action_log_probs, row.rollout_log_probs, rtol=0, atol=1e-4)
+        row.advantages = row.action_mask.float()
+    metrics = learner.update(rows, 1, seed=3)
+    assert metrics["ppo_kl"] == pytest.approx(0, abs=1e-5) and metrics["vllm_kl"] == pytest.approx(0, abs=1e-5)
 
 
 TURN_CASES = {

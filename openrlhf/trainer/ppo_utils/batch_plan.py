@@ -20,6 +20,7 @@ class MicroBatch:
     experience: Experience
     rows: int
     """0 for a filler, which gives a rank with less work as many passes as the others."""
+    temperature: float | None = None
 
 
 @dataclass
@@ -72,8 +73,12 @@ def make_row(
     token_ids: Sequence[int],
     truncated: bool = False,
     log_probs: Sequence[float] | None = None,
+    temperature: float | None = None,
 ) -> Experience:
-    """The experience of one response, in upstream's layout: per-token fields are aligned with `sequences[1:]`."""
+    """The experience of one response, in upstream's layout: per-token fields are aligned with `sequences[1:]`.
+
+    `temperature` is that at which it was sampled, where that is not `rollout.temperature`.
+    """
     # Torch reads a Python list several times slower than numpy does.
     sequences = torch.from_numpy(np.fromiter([*prompt_ids, *token_ids], np.int64)[None])
     before = len(prompt_ids) - 1
@@ -91,7 +96,13 @@ def make_row(
         response_length=torch.tensor([len(token_ids)]),
         total_length=torch.tensor([sequences.shape[1]]),
         truncated=torch.tensor([truncated]),
+        info={} if temperature is None else {"temperature": temperature},
     )
+
+
+def temperature_of(rows: Sequence[Experience]) -> float | None:
+    """Of the rows of one pass, which all have the same. None is `rollout.temperature`."""
+    return rows[0].info.get("temperature") if rows else None
 
 
 def optimizer_batches(rows: Sequence[Experience], size: int | None, epochs: int, seed: int) -> list[list[Experience]]:
@@ -115,14 +126,19 @@ def plan_updates(
         tokens = sum(int(row.response_length) for row in batch)
         needed = [row for row in batch if contributes(row)]
         for plan, passes in zip(plans, assign(needed, capacity), strict=True):
-            micro_batches = [MicroBatch(collate(rows or [filler(batch[0])]), len(rows)) for rows in passes]
+            micro_batches = [
+                MicroBatch(collate(rows or [filler(batch[0])]), len(rows), temperature_of(rows)) for rows in passes
+            ]
             plan.append(OptimizerStep(micro_batches, len(batch), tokens))
     return plans
 
 
 def assign(rows: Sequence[Experience], capacity: Capacity) -> list[list[list[Experience]]]:
     """The rows of each rank's passes. Every rank gets as many passes, at least one; some may be empty."""
-    groups = _groups(join_turns(rows) if capacity.joins_turns else rows)
+    alike: dict[float | None, list[Experience]] = {}
+    for row in rows:
+        alike.setdefault(temperature_of([row]), []).append(row)
+    groups = [group for own in alike.values() for group in _groups(join_turns(own) if capacity.joins_turns else own)]
     pieces = [piece for group in groups for piece in _split(group, capacity)]
     shares: list[list[_Piece]] = [[] for _ in range(capacity.ranks)]
     loads = [0] * capacity.ranks
@@ -130,6 +146,8 @@ def assign(rows: Sequence[Experience], capacity: Capacity) -> list[list[list[Exp
         lightest = loads.index(min(loads))
         shares[lightest].append(piece)
         loads[lightest] += piece.cost(capacity)
+    for share in shares:
+        share.sort(key=lambda piece: temperature_of(piece.rows) or 0)
     passes = [[piece.rows for piece in _fill(share, capacity)] for share in shares]
     count = max(1, *map(len, passes))
     return [rank + [[] for _ in range(count - len(rank))] for rank in passes]
@@ -188,7 +206,8 @@ def _fill(pieces: Sequence[_Piece], capacity: Capacity) -> list[_Piece]:
     for piece in pieces[1:]:
         joined = passes[-1] + piece
         rows = len(joined.rows)
-        if rows <= (capacity.max_rows or rows) and joined.cost(capacity) <= capacity.max_tokens:
+        fits = rows <= (capacity.max_rows or rows) and joined.cost(capacity) <= capacity.max_tokens
+        if fits and temperature_of(piece.rows) == temperature_of(joined.rows):
             passes[-1] = joined
         else:
             passes.append(piece)
