@@ -63,14 +63,15 @@ def diagnose(
         in_turn = itertools.chain.from_iterable(itertools.zip_longest(*(data.eval or data.train).values()))
         services = stack.enter_context(contextlib.closing(EpisodeServices(task, args, team)))
         fitting = (each for each in in_turn if each and model.fits(each, sampling, services.environments))
-        chosen = list(itertools.islice(fitting, questions))
+        opened = services.open(repeatable=True)
+        chosen = list(itertools.islice((each for each in fitting if opened.fit(each, team, sampling)), questions))
         if not chosen:
             raise InputError("no question leaves room for its response within data.max_len", file=task.path)
         scorer = stack.enter_context(open_scorer(args, chosen))
         critic = load_critic(run / "final", args) if algorithm == "mappo" else None
         if algorithm == "mappo" and critic is None:
             print("note: MAPPO's fidelity needs its critic; train with --critic.save_value_network", file=sys.stderr)
-        sampler, opened = model.sampler(stack), services.open(repeatable=True)
+        sampler = model.sampler(stack)
         replayer = Replayer(team, sampler, scorer, sampling, algorithm, candidates, replays, seed, critic, opened)
         roles = replayer.diagnose(chosen)
 

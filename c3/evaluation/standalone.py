@@ -121,7 +121,12 @@ class Evaluation:
     ) -> dict[str, float]:
         """The metrics, which are also saved. Questions that are too long are left out, and counted."""
         fitting = {
-            name: [question for question in suite if self.model.fits(question, self.sampling, services.environments)]
+            name: [
+                question
+                for question in suite
+                if self.model.fits(question, self.sampling, services.environments)
+                and services.fit(question, self.team, self.sampling)
+            ]
             for name, suite in self.suites.items()
         }
         if not any(fitting.values()):

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
@@ -17,14 +16,14 @@ from c3.environments.base import Environments
 from c3.environments.loading import environment_files, open_environments
 from c3.errors import InputError, ProviderError, SetupError, nearest
 from c3.integration.marl_specs import Task
-from c3.mas.roles import Agent, Role
+from c3.integration.untrained_roles import frozen_roles, greet, served_roles, served_sampler
+from c3.mas.roles import Role
 from c3.mas.rollout import Services
-from c3.mas.sampler import Sampler
+from c3.mas.sampler import Sampler, Sampling, TokenSampler
 from c3.mas.team import Team, load_team
 from openrlhf.engine.protocol import Engine
 from openrlhf.settings import Settings
-
-_SERVED_CONCURRENCY = 64
+from openrlhf.trainer.frozen import FrozenEngine
 
 
 def task_team(task: Task, args: Settings, *, alone: bool = False) -> Team:
@@ -71,9 +70,8 @@ class EpisodeServices:
 
     def check(self, questions: Iterable[Question]) -> None:
         """What needs no process or model."""
-        for role in self._team.roles:
-            if role.agent and role.agent.endpoint:
-                self._served(role, role.agent)
+        for role in served_roles(self._team):
+            served_sampler(role, self._task.roles_path).close()
         needs_rows = [role for role in self._team.roles if role.private or role.retries]
         for question in questions if needs_rows else ():
             for role in needs_rows:
@@ -97,17 +95,31 @@ class EpisodeServices:
         except ProviderError as error:
             raise SetupError(f"the environment failed on question {question.id}: {error}") from error
 
-    def open(self, *, repeatable: bool) -> Services:
-        """Loads the frozen roles' models. Roles with the same model share it."""
-        samplers: dict[str, Sampler] = {}
-        frozen: dict[str, list[str]] = {}
-        for role in self._team.roles:
-            if role.agent and role.agent.endpoint:
-                samplers[role.name] = self._served(role, role.agent)
-            elif role.agent:
-                frozen.setdefault(self._model(role, role.agent), []).append(role.name)
-        for model, roles in frozen.items():
-            samplers |= dict.fromkeys(roles, self._frozen(model, roles))
+    def check_endpoints(self) -> None:
+        """Refuse one that cannot be reached, or that does not serve its role's model."""
+        rollout = self._args.rollout
+        sampling = Sampling(None, rollout.temperature, rollout.top_p, rollout.top_k)
+        for role in served_roles(self._team):
+            with closing(served_sampler(role, self._task.roles_path)) as sampler:
+                greet(role, sampler, sampling, self._task.roles_path)
+
+    def open(self, *, repeatable: bool, frozen: Mapping[str, FrozenEngine] | None = None) -> Services:
+        """A trainer gives its engines of the `frozen` models. Without one, they load in this process."""
+        samplers: dict[str, Sampler] = {
+            role.name: self._stack.enter_context(closing(served_sampler(role, self._task.roles_path)))
+            for role in served_roles(self._team)
+        }
+        if frozen is None:
+            self.check_endpoints()
+        for name, (model, roles) in frozen_roles(self._team, self._args, self._task.roles_path).items():
+            names = [role.name for role in roles]
+            if frozen is None:
+                sampler = self._load(model, roles)
+            else:
+                own = frozen[name]
+                sampler = TokenSampler(own.tokenizer, dict.fromkeys(names, own.engine), own.max_len)
+            self._frozen_engines.append(sampler.engines[names[0]])
+            samplers |= dict.fromkeys(names, sampler)
         return Services(self.environments, samplers, repeatable)
 
     def drop_prefixes(self) -> None:
@@ -118,38 +130,12 @@ class EpisodeServices:
     def close(self) -> None:
         self._stack.close()
 
-    def _model(self, role: Role, agent: Agent) -> str:
-        if not (model := agent.model or self._args.actor.model_name_or_path):
-            message = f"name a model for the frozen role '{role.name}', here or in the task"
-            raise InputError(message, file=self._task.roles_path, field="model")
-        return model
-
-    def _frozen(self, model: str, roles: list[str]) -> Sampler:
+    def _load(self, model: str, roles: list[Role]) -> TokenSampler:
         from c3.evaluation.standalone import LocalModel
 
-        args, own = self._args, tuple(replace(role, agent=None) for role in self._team.roles if role.name in roles)
-        local = LocalModel(model, Team(own), args.data.max_len, args.ds.param_dtype, args.trust_remote_code)
-        sampler = local.sampler(self._stack)
-        self._frozen_engines += sampler.engines.values()
-        return sampler
-
-    def _served(self, role: Role, agent: Agent) -> Sampler:
-        from c3.evaluation.endpoint import EndpointSampler, chat_url
-
-        assert agent.endpoint and agent.model
-        if agent.api_key_env and agent.api_key_env not in os.environ:
-            message = f"role '{role.name}' takes its key from {agent.api_key_env}, which is not set"
-            raise InputError(message, file=self._task.roles_path, field="api_key_env")
-        try:
-            url = chat_url(agent.endpoint)
-        except InputError as error:
-            message = error.message.replace("--endpoint", f"the endpoint of role '{role.name}'")
-            raise InputError(message, file=self._task.roles_path, field="endpoint") from None
-        key = os.environ[agent.api_key_env] if agent.api_key_env else None
-        sampler = EndpointSampler(
-            url, {role.name: agent.model}, api_key=key, concurrency=_SERVED_CONCURRENCY, tolerant=True
-        )
-        return self._stack.enter_context(closing(sampler))
+        args, own = self._args, Team(tuple(replace(role, agent=None) for role in roles))
+        local = LocalModel(model, own, args.data.max_len, args.ds.param_dtype, args.trust_remote_code)
+        return local.sampler(self._stack)
 
     def _check_row(self, role: Role, question: Question) -> None:
         if role.retries and not question.verifiers:

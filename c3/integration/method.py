@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from c3.data.documents import read_document
 from c3.data.paths import find_path, resolve_model
 from c3.errors import InputError, nearest
 from c3.mas.fanout import Fanout, independent, resolve_fanout
+from c3.mas.roles import Role
 from c3.mas.team import Team
 from openrlhf.settings import Settings
 from openrlhf.trainer.job import PolicySpec
@@ -48,7 +50,7 @@ def settle_method(args: Settings, team: Team) -> Method:
     replay = algorithm == "c3" and not args.c3.no_replay
     decisions = len(team.decisions) if team.is_multi_turn else 0
     fanout = resolve_fanout(args.c3.fanout, roles=len(team.roles), budget=budget, replay=replay, decisions=decisions)
-    rows = _most_rows(team, fanout)
+    rows = most_rows(team, fanout, team.trained)
     templates = {role.name: role.chat.template if role.chat else None for role in team.trained}
     if args.c3.policy_sharing == "per_role":
         if args.train.async_enable:
@@ -70,9 +72,9 @@ def settle_method(args: Settings, team: Team) -> Method:
     return Method(algorithm, fanout, policies, routes, updates, critic, _lone(team, fanout))
 
 
-def _most_rows(team: Team, fanout: Fanout) -> dict[str, int]:
-    """How many messages each trained role can write in one tree."""
-    rows = {role.name: 0 for role in team.trained}
+def most_rows(team: Team, fanout: Fanout, roles: Iterable[Role]) -> dict[str, int]:
+    """How many messages each of these roles can write in one tree."""
+    rows = {role.name: 0 for role in roles}
     for decision, (_, role) in enumerate(team.decisions):
         if role.name in rows:
             rows[role.name] += math.prod(fanout[: decision + 1]) * (team.turn_limit(role) if len(team.roles) > 1 else 1)

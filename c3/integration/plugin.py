@@ -55,7 +55,7 @@ class TaskPlugin(TrainerPlugin):
         self.trainer = trainer
         engines = {role: trainer.learners[policy].engine for role, policy in self.method.policy_of_role.items()}
         self.sampler = TokenSampler(trainer.tokenizer, engines, self.args.data.max_len)
-        self.services = self._episode_services.open(repeatable=self._is_repeatable())
+        self.services = self._episode_services.open(repeatable=self._is_repeatable(), frozen=trainer.frozen)
         budget = math.prod(self.method.fanout) if self.team.is_multi_turn else None
         self.team_credit = TeamCredit(trainer, self.method.algorithm, budget)
         self.ledger = StepFile(trainer.run_dir / "budget_ledger.jsonl")

@@ -12,18 +12,20 @@ from c3.integration.episode_services import EpisodeServices, task_team
 from c3.integration.flags import resolve_args
 from c3.integration.idle_settings import mode_warnings, placement_warnings
 from c3.integration.marl_specs import Task, load_task
-from c3.integration.method import settle_method
+from c3.integration.method import most_rows, settle_method
 from c3.integration.plugin import TaskPlugin
 from c3.integration.prompt_lengths import fit_prompts
 from c3.integration.recorded_settings import BEFORE_THE_SETTING, default_settings, defaults_of_run, kept_defaults
 from c3.integration.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
 from c3.integration.task_datasets import load_task_data
+from c3.integration.untrained_roles import check_temperatures, endpoint_records, frozen_roles, served_roles
 from openrlhf.run_folder.files import locate_run
 from openrlhf.run_folder.metadata import describe_run
 from openrlhf.run_folder.record import RunRecord
 from openrlhf.settings import Settings, flat, updated
 from openrlhf.trainer.batch_feed import planned_steps
-from openrlhf.trainer.job import FittedPrompts, Job
+from openrlhf.trainer.frozen import FrozenModel
+from openrlhf.trainer.job import FittedPrompts, Job, PolicySpec
 from openrlhf.trainer.ppo_trainer_plugins import load_plugin
 from openrlhf.trainer.resume import started_run
 from openrlhf.trainer.trackers import check_trackers
@@ -65,12 +67,17 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     services = EpisodeServices(task, args, team, on_ray=not args.dry_run)
     services.check(questions)
     plugin = TaskPlugin(task, args, team, method, data, services)
-    models = {name: spec.model for name, spec in method.policies.items()}
+    untrained = frozen_roles(team, args, task.roles_path)
+    frozen = {
+        name: PolicySpec(model, sum(most_rows(team, method.fanout, roles).values()), None, team.is_multi_turn)
+        for name, (model, roles) in untrained.items()
+    }
+    models = {name: spec.model for name, spec in (method.policies | frozen).items()}
     if args.critic.model_name_or_path:
         models["value.critic"] = args.critic.model_name_or_path
 
     def describe(hardware: Mapping[str, object]) -> RunRecord:
-        return describe_run(
+        record = describe_run(
             command=argv,
             config=config,
             seed=args.train.seed,
@@ -82,13 +89,22 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
             other_files=[*(role.chat.file for role in team.roles if role.chat and role.chat.file), *services.files],
             verifiers=[spec.name for spec in data.verifiers],
         )
+        if served_roles(team):
+            record["endpoints"] = endpoint_records(team)
+        return record
 
-    def fit(args: Settings, tokenizer: PreTrainedTokenizerBase, context: int | None) -> FittedPrompts:
-        plugin.data, fitted = fit_prompts(plugin.data, team, args, tokenizer, context, services.environments)
+    def fit(
+        args: Settings, tokenizer: PreTrainedTokenizerBase, context: int | None, others: Mapping[str, FrozenModel]
+    ) -> FittedPrompts:
+        readers = {role.name: others[name] for name, (_, roles) in untrained.items() for role in roles}
+        plugin.data, fitted = fit_prompts(plugin.data, team, args, tokenizer, context, services.environments, readers)
         return fitted
 
     def prepare(args: Settings) -> list[str]:
         plugin.args = args
+        check_temperatures(team, args, task.roles_path)
+        if not args.plan_for:
+            services.check_endpoints()
         if services.environments and questions:
             services.check_environment(questions[0], forks=max(method.fanout[1:], default=1) > 1)
         if args.dry_run:
@@ -100,7 +116,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
 
     plugins = [plugin, *map(load_plugin, args.plugin)]
     updates, unrecorded = method.text_critic_updates, defaults | BEFORE_THE_SETTING
-    return Job(args, run_dir, plugins, method.policies, updates, describe, fit, prepare, unrecorded)
+    return Job(args, run_dir, plugins, method.policies, updates, describe, fit, prepare, unrecorded, frozen)
 
 
 def plan_lines(job: Job) -> list[str]:

@@ -73,6 +73,14 @@ def tokens_needed(
     )
 
 
+def has_room(
+    role: Role, question: Question, sampler: Sampler, sampling: Sampling, environments: Environments | None
+) -> bool:
+    """Whether a frozen role's first prompt, under its own tokenizer, leaves room for a full response."""
+    prompt = role_prompt(role, question, {}, sampler, environments.tools(question, role.name) if environments else ())
+    return prompt.room >= (role.max_new_tokens or sampling.max_new_tokens or 1)
+
+
 def opening_prompt(
     role: Role,
     question: Question,

@@ -14,6 +14,7 @@ from c3.mas.dispatch import Admission, Dispatcher
 from c3.mas.episode import GrowingTree, Rollout
 from c3.mas.fanout import Fanout
 from c3.mas.judging import Judge
+from c3.mas.prompts import has_room
 from c3.mas.sampler import Sampler, Sampling
 from c3.mas.seeds import derive_seed
 from c3.mas.team import Team
@@ -30,6 +31,11 @@ class Services:
     """Those of the frozen and served roles."""
     repeatable: bool = True
     """Whether the same seed must give the same samples, however long a tool takes."""
+
+    def fit(self, question: Question, team: Team, sampling: Sampling) -> bool:
+        """Whether each untrained role has room to answer it."""
+        roles = (role for role in team.roles if role.name in self.samplers)
+        return all(has_room(role, question, self.samplers[role.name], sampling, self.environments) for role in roles)
 
 
 NO_SERVICES = Services()

@@ -41,7 +41,7 @@ def restore_task(saved: RunRecord, target: Path) -> Path:
     if saved["roles"]:
         roles = target / f"{task.stem}.roles{Path(saved['roles']['path']).suffix}"
         roles.write_text(saved["roles"]["text"], encoding="utf-8")
-        _anchor_templates(roles, Path(saved["roles"]["path"]).parent)
+        _anchor_roles(roles, Path(saved["roles"]["path"]).parent)
         document["mas"]["roles_path"] = roles.name
     task.write_text(yaml.safe_dump(document, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return task
@@ -58,12 +58,14 @@ def _is_intact(document: Document) -> bool:
         return False
 
 
-def _anchor_templates(roles: Path, folder: Path) -> None:
-    """A role's chat template is named from the folder where its file was."""
+def _anchor_roles(roles: Path, folder: Path) -> None:
+    """A role's chat template, tools and frozen model are named from the folder where its file was."""
     entries = cast("list[dict[str, object]]", read_document(roles))
     named = [(entry, key) for entry in entries for key in entry if entry[key] and key.lower().endswith("template")]
+    named += [(entry, "tools") for entry in entries if entry.get("tools")]
+    named += [(entry, "model") for entry in entries if entry.get("model") and not entry.get("endpoint")]
     for entry, key in named:
-        entry[key] = _anchored("chat_template", entry[key], folder)
+        entry[key] = _anchored("tools" if key == "tools" else "path", entry[key], folder)
     if named:
         roles.write_text(json.dumps(entries, indent=2), encoding="utf-8")
 

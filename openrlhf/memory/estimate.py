@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from openrlhf.memory.engines import engine_parts
+from openrlhf.memory.frozen import frozen_parts
 from openrlhf.memory.layout import PHASES, Choice, Layout, Part
 from openrlhf.memory.machines import GIB
 from openrlhf.memory.models import critic_parts, export_parts, policy_parts, reference_parts
@@ -97,6 +98,7 @@ def _tenants(layout: Layout) -> Iterator[tuple[int, Tenant]]:
     for policy, engines in layout.placement.engines.items():
         yield layout.placement.ranks[policy][0], ("export", policy)
         yield from ((slot, ("engine", policy)) for slots in engines for slot in slots)
+    yield from ((slot, ("frozen", name)) for name, slot in layout.placement.frozen.items())
 
 
 def _parts(layout: Layout, choice: Choice, kind: str, name: str) -> list[Part]:
@@ -104,6 +106,8 @@ def _parts(layout: Layout, choice: Choice, kind: str, name: str) -> list[Part]:
         return [Part("driver and Ray", _DRIVER_AND_RAY, on_host=True, is_tensors=False)]
     if kind == "export":
         return export_parts(layout, name)
+    if kind == "frozen":
+        return frozen_parts(layout, name) + _process(layout, has_peers=False)
     if kind == "engine":
         parts = engine_parts(layout, choice, name)
         is_guest = layout.placement.engine == "transformers" and shares_process(layout.args, layout.placement, name)

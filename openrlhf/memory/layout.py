@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from openrlhf.memory.shapes import Shape
 from openrlhf.settings import Settings
@@ -48,6 +48,7 @@ class Layout:
     """By the model's name or path."""
     has_text_critic: bool
     longest_row: int | None
+    frozen: Mapping[str, PolicySpec] = field(default_factory=dict)
 
     @property
     def device(self) -> str:

@@ -10,6 +10,7 @@ from openrlhf.memory import tables
 from openrlhf.memory.derive import FLAGS, GPU_TARGET, blind_choice, derive, fits, fixed_fields, starved_policies
 from openrlhf.memory.engines import cached_tokens, vllm_needs
 from openrlhf.memory.estimate import Place, estimate
+from openrlhf.memory.frozen import starved_frozen_models
 from openrlhf.memory.layout import PHASES, Choice, Layout
 from openrlhf.memory.remedies import remedies
 from openrlhf.memory.shapes import read_config, shape_of
@@ -18,6 +19,7 @@ from openrlhf.trainer.placement import Node, Placement
 from openrlhf.utils.errors import UsageError
 
 _FEW_ROWS = 4
+_ONLY_AN_ESTIMATE = "This is an estimate. --cluster.no_memory_check starts the run all the same."
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def plan_memory(job: Job, placement: Placement, nodes: Sequence[Node], *, longes
     `rollout.max_new_tokens`; without it, rows are taken to fill `data.max_len`.
     """
     args = job.args
-    layout = Layout(args, placement, nodes, job.policies, {}, job.text_critic_updates > 0, longest_row)
+    layout = Layout(args, placement, nodes, job.policies, {}, job.text_critic_updates > 0, longest_row, job.frozen)
     shapes, trusted = {}, args.trust_remote_code
     for model in job.models:
         try:
@@ -72,15 +74,18 @@ def plan_memory(job: Job, placement: Placement, nodes: Sequence[Node], *, longes
             raise UsageError(
                 f"a tensor_parallel_size of {width} does not divide the {heads} attention heads of {policy}"
             )
+    starved = list(starved_frozen_models(layout))
+    if starved and not args.cluster.no_memory_check:
+        raise UsageError("\n".join([*starved, _ONLY_AN_ESTIMATE]))
     choice = derive(layout)
     places = estimate(layout, choice)
-    warnings = list(_warnings(layout, choice, places))
+    warnings = [*starved, *_warnings(layout, choice, places)]
     if not fits(layout, choice):
         is_certain = bool(starved_policies(layout, choice)) or not all(place.may_fit for place in places)
         verdict = "the run does not fit in memory." if is_certain else "memory will run out if the answers are long."
         refusal = "\n".join([verdict, *_shortfall(layout, choice, places)])
         if is_certain and not args.cluster.no_memory_check:
-            raise UsageError(f"{refusal}\nThis is an estimate. --cluster.no_memory_check starts the run all the same.")
+            raise UsageError(f"{refusal}\n{_ONLY_AN_ESTIMATE}")
         warnings.insert(0, refusal)
     return MemoryPlan(_settings(layout, choice), places, warnings, list(_notes(layout, choice)))
 

@@ -104,6 +104,7 @@ def _on_every_gpu(layout: Layout, nodes: Sequence[Node]) -> Changes:
     """What overrides a layout that the user has fixed. It is empty if there is none."""
     asked, usable = layout.placement.asked, [node for node in nodes if node.gpus]
     gpus, width = min(node.gpus for node in usable), layout.args.vllm.tensor_parallel_size
+    gpus = max(1, gpus - len(layout.frozen)) if len(usable) == 1 else gpus
     wanted = {
         "actor.num_nodes": len(usable),
         "actor.num_gpus_per_node": gpus,
@@ -134,7 +135,7 @@ def _verified(layout: Layout, remedy: Remedy) -> Remedy | None:
     savings = dict.fromkeys(flat(layout.args.speed, "speed."), False) if "speed.off" in remedy.settings else {}
     args = updated(layout.args, {**old.asked, **remedy.settings, **savings})
     try:
-        placement = arrange(args, list(layout.policies), nodes, old.device, old.engine)
+        placement = arrange(args, list(layout.policies), nodes, old.device, old.engine, list(old.frozen))
         changed = replace(layout, args=updated(args, placement.settings), placement=placement, nodes=nodes)
         if not fits(changed, leanest_choice(changed)):
             return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class Document(TypedDict):
@@ -13,6 +13,11 @@ class Document(TypedDict):
 class ModelRecord(TypedDict):
     name: str
     revision: str | None
+
+
+class EndpointRecord(TypedDict):
+    url: str
+    model: str
 
 
 class CodeRecord(TypedDict):
@@ -33,6 +38,7 @@ class RunRecord(TypedDict):
     roles: Document | None
     data: list[dict[str, object]]
     models: dict[str, ModelRecord]
+    endpoints: NotRequired[dict[str, EndpointRecord]]
     code: CodeRecord
     upstream: dict[str, str]
     packages: dict[str, str]

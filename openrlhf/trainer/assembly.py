@@ -16,6 +16,7 @@ from openrlhf.engine.limits import context_length, vocabulary_size
 from openrlhf.settings import settled
 from openrlhf.trainer.batch_feed import planned_steps
 from openrlhf.trainer.cluster import Reservation
+from openrlhf.trainer.frozen import FrozenEngine, FrozenModel, frozen_settings
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.learner import Learner
 from openrlhf.trainer.placement import CRITIC
@@ -29,7 +30,9 @@ _FAILED_WRITE = re.compile(r"No space left|quota exceeded|failed writing file|un
 
 
 class Models:
-    def __init__(self, job: Job, reservation: Reservation, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(
+        self, job: Job, reservation: Reservation, tokenizer: PreTrainedTokenizerBase, frozen: Mapping[str, FrozenModel]
+    ) -> None:
         self._args, self.tokenizer = job.args, tokenizer
         self._templates = {name: spec.chat_template for name, spec in job.policies.items()}
         self._groups: dict[str, WorkerGroup] = {}
@@ -45,6 +48,12 @@ class Models:
         if job.args.vllm.enable_sleep:
             for engine, _ in starting.values():
                 engine.run("sleep")
+        self.frozen: dict[str, FrozenEngine] = {}
+        for name, model in frozen.items():
+            own = reservation.under(frozen_settings(job.args, model.context))
+            engine, loads = _start_engines(own, name, job.frozen[name].model, vocabulary_size(model.tokenizer))
+            self.frozen[name] = FrozenEngine(engine, model.tokenizer, own.args.data.max_len)
+            loading += loads
 
         def start(name: str, model: str, *model_args: object, **overrides: object) -> None:
             self._groups[name] = WorkerGroup(reservation.ranks[name], job.args, overrides)
@@ -67,9 +76,9 @@ class Models:
         critic = self._groups.get(CRITIC)
         self.text_critic = None
         if critic and job.text_critic_updates:
-            model = job.args.critic.model_name_or_path
-            context = context_length(AutoConfig.from_pretrained(model, trust_remote_code=job.args.trust_remote_code))
-            self.text_critic = TextCritic(critic, get_tokenizer(model, None), context)
+            path = job.args.critic.model_name_or_path
+            context = context_length(AutoConfig.from_pretrained(path, trust_remote_code=job.args.trust_remote_code))
+            self.text_critic = TextCritic(critic, get_tokenizer(path, None), context)
         self.learners = {
             name: Learner(
                 self._groups[name],
@@ -122,7 +131,8 @@ def _start_engines(
         return LockstepEngines(hosts), [host.build(model, args) for host in hosts]
     from openrlhf.workers.vllm_worker import start_vllm
 
-    started = [start_vllm(reservation, model, slots, vocabulary) for slots in reservation.placement.engines[policy]]
+    places = reservation.placement.engines.get(policy) or [[reservation.placement.frozen[policy]]]
+    started = [start_vllm(reservation, model, slots, vocabulary) for slots in places]
     return StreamingEngines([actor for actor, _ in started]), [load for _, load in started]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -137,6 +138,12 @@ class Reservation:
         bundles = [self.bundles[slot] for slot in slots if self.bundles]
         return options, engine_arguments(self.args, model, bundles, gpu_share)
 
+    def under(self, args: Settings) -> Reservation:
+        """The same resources, for an engine with other settings."""
+        other = copy.copy(self)
+        other.args = args
+        return other
+
     def start_hosts(self) -> None:
         """Start a process for each rank, and for each transformers engine that cannot live in its rank's."""
         from openrlhf.workers.host import Hosted
@@ -153,6 +160,8 @@ class Reservation:
         self.engines = {
             policy: engines(policy) for policy in self.placement.engines if self.placement.engine == "transformers"
         }
+        for name, slot in self.placement.frozen.items() if self.placement.engine == "transformers" else ():
+            self.engines[name] = [Hosted(_ENGINE_CLASS, **self.actor_options(slot))]
 
     def _threads(self, slot: int) -> int:
         """Phases take turns, so each gets all of a node's cores, shared among the processes that work at once."""

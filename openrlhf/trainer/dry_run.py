@@ -52,8 +52,9 @@ def rehearse(job: Job) -> Rehearsal:
 def _layout(placement: Placement) -> str:
     ranks = ", ".join(f"{name} x{len(slots)}" for name, slots in placement.ranks.items())
     engines = f"{placement.engine} x{sum(map(len, placement.engines.values()))}"
+    frozen = "".join(f"; {name} x1" for name in placement.frozen)
     shared = ", on the same GPUs" if placement.settings["train.colocate_all"] else ""
-    return f"{placement.device}; ranks: {ranks}; engines: {engines}{shared}"
+    return f"{placement.device}; ranks: {ranks}; engines: {engines}{shared}{frozen}"
 
 
 def _is_on_disk(model: str) -> bool:

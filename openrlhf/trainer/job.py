@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from openrlhf.run_folder.record import RunRecord
 from openrlhf.settings import Settings, updated
+from openrlhf.trainer.frozen import FrozenModel
 from openrlhf.trainer.ppo_trainer_plugins import TrainerPlugin
 
 if TYPE_CHECKING:
@@ -43,20 +44,23 @@ class Job:
     """Optimizer steps a rollout of a critic that plugins train; 0 if the critic, if any, is upstream's."""
     describe: Callable[[Mapping[str, object]], RunRecord]
     """Given facts about the hardware, the content of `run.json`."""
-    fit_prompts: Callable[[Settings, PreTrainedTokenizerBase, int | None], FittedPrompts]
-    """Given the tokenizer and the models' context length, leaves out the prompts that are too long."""
+    fit_prompts: Callable[[Settings, PreTrainedTokenizerBase, int | None, Mapping[str, FrozenModel]], FittedPrompts]
+    """Given the policies' tokenizer and context, and the frozen models', leaves out the prompts that are too long."""
     prepare: Callable[[Settings], list[str]]
     """Given the final settings, the last checks before models load. It returns warnings. Ray is up in a real run."""
     unrecorded: Mapping[str, object]
     """The value of each setting in a saved run that does not record it."""
+    frozen: Mapping[str, PolicySpec] = field(default_factory=dict)
+    """The models that only generate. Their names end in `.frozen`, as no policy's can."""
 
     def with_settings(self, derived: Mapping[str, object]) -> Job:
         return replace(self, args=updated(self.args, derived))
 
     @property
     def models(self) -> list[str]:
-        """The name or path of each distinct model: the policies', and then the critic's."""
-        names = [*(spec.model for spec in self.policies.values()), self.args.critic.model_name_or_path]
+        """The name or path of each distinct model: the policies', the frozen ones, and then the critic's."""
+        specs = [*self.policies.values(), *self.frozen.values()]
+        names = [*(spec.model for spec in specs), self.args.critic.model_name_or_path]
         return list(dict.fromkeys(filter(None, names)))
 
     def prompts(self, epoch: int) -> list[object]:

@@ -67,7 +67,7 @@ def _train(job: Job, signals: StopSignals, terminal: Terminal) -> int:
     if not (job.run_dir / "metrics.jsonl").exists():
         write_run(job.run_dir, job.describe(_hardware(args, placement, nodes, checked.memory)))
 
-    models = Models(job, reservation, checked.tokenizer)
+    models = Models(job, reservation, checked.tokenizer, checked.frozen)
     for name, reason in models.fallback_reasons().items():
         terminal.warn(f"{name} uses the plain forward pass, as {reason}")
     run_id = f"{int(read_run(job.run_dir)['created'] * 1000):x}"

@@ -25,6 +25,7 @@ from openrlhf.memory.machines import GIB
 from openrlhf.models import PolicyLoss
 from openrlhf.run_folder.files import nearest_existing
 from openrlhf.settings import Settings, settled
+from openrlhf.trainer.frozen import FrozenModel, frozen_settings
 from openrlhf.trainer.job import Job
 from openrlhf.utils import remote_code
 from openrlhf.utils.errors import UsageError
@@ -32,31 +33,32 @@ from openrlhf.utils.shared_tokenizer import shared_tokenizer
 from openrlhf.utils.utils import get_tokenizer
 from openrlhf.workers.export import adapts_tied_embedding, generation_config_as_loaded
 from openrlhf.workers.lora import lora_config, syncs_adapter
-from openrlhf.workers.vllm_arguments import LORA_RANKS
+from openrlhf.workers.vllm_arguments import LORA_RANKS, MAX_TEMPERATURE
 
-_VLLM_TEMPERATURE = 2
 _BYTES_A_TRAINED_WEIGHT = 12
 """In a checkpoint: its fp32 copy and Adam's two moments."""
 
 
 def load_tokenizer(job: Job) -> PreTrainedTokenizerBase:
     """The one tokenizer of all policies."""
-    os.environ[remote_code.VARIABLE] = str(int(job.args.trust_remote_code))
+    models = {name: spec.model for name, spec in job.policies.items()}
+    return shared_tokenizer(models, lambda model: _tokenizer(model, job.args))
 
-    def load(model: str) -> PreTrainedTokenizerBase:
-        try:
-            return get_tokenizer(model, None, use_fast=not job.args.data.disable_fast_tokenizer)
-        except (OSError, ValueError) as error:
-            raise UsageError(f"the model '{model}' cannot be loaded: {error}") from error
 
-    return shared_tokenizer({name: spec.model for name, spec in job.policies.items()}, load)
+def frozen_models(job: Job) -> dict[str, FrozenModel]:
+    """Each has a tokenizer and a context of its own."""
+    args = frozen_settings(job.args)
+    return {
+        name: FrozenModel(_tokenizer(spec.model, args), context_length(_outline(spec.model, args).config))
+        for name, spec in job.frozen.items()
+    }
 
 
 def check_update_settings(args: Settings) -> None:
     """What upstream's workers or vLLM would refuse once their models had loaded."""
     for name in ("rollout", "eval") if args.rollout.engine == "vllm" else ():
-        if (temperature := getattr(args, name).temperature) > _VLLM_TEMPERATURE:
-            raise UsageError(f"{name}.temperature is {temperature:g}, but vLLM takes at most {_VLLM_TEMPERATURE}")
+        if (temperature := getattr(args, name).temperature) > MAX_TEMPERATURE:
+            raise UsageError(f"{name}.temperature is {temperature:g}, but vLLM takes at most {MAX_TEMPERATURE}")
     if (args.vllm.max_num_seqs or 0) > (args.vllm.max_num_batched_tokens or math.inf):
         raise UsageError("vllm.max_num_batched_tokens must be at least vllm.max_num_seqs")
     for name in ("actor", "critic"):
@@ -128,6 +130,14 @@ class ModelOutlines:
                 f"about {checkpoint / GIB:.3g} GiB (ckpt.max_num)"
             ]
         return []
+
+
+def _tokenizer(model: str, args: Settings) -> PreTrainedTokenizerBase:
+    os.environ[remote_code.VARIABLE] = str(int(args.trust_remote_code))
+    try:
+        return get_tokenizer(model, None, use_fast=not args.data.disable_fast_tokenizer)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"the model '{model}' cannot be loaded: {error}") from error
 
 
 def _outline(name: str, args: Settings) -> PreTrainedModel:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from openrlhf.settings import Settings, flat
 from openrlhf.settings.networks import Ranks
+from openrlhf.trainer import packages
 from openrlhf.utils.errors import UsageError
 
 CRITIC = "value.critic"
@@ -41,30 +41,37 @@ class Placement:
     """The flags that follow from all this. Those that depend on the models' sizes are left to the memory plan."""
     asked: dict[str, object] = field(default_factory=dict)
     """What those flags were before, so that the memory plan can try other placements."""
+    frozen: dict[str, int] = field(default_factory=dict)
+    """The slot of each frozen model's one engine."""
 
     def tenants(self) -> Counter[int]:
         """How many processes use each slot."""
         engines = [slots for group in self.engines.values() for slots in group]
-        return Counter(slot for slots in [*self.ranks.values(), *engines] for slot in slots)
+        frozen = list(self.frozen.values())
+        return Counter(slot for slots in [*self.ranks.values(), *engines, frozen] for slot in slots)
 
     def gpu_share(self, slot: int) -> float:
         tenants = self.tenants()[slot]
         return 1 if tenants == 1 else min(_COLOCATED_SHARE, (1000 // tenants) / 1000)
 
 
-def plan_placement(args: Settings, policies: Sequence[str], nodes: Sequence[Node]) -> Placement:
+def plan_placement(
+    args: Settings, policies: Sequence[str], nodes: Sequence[Node], frozen: Sequence[str] = ()
+) -> Placement:
     """Raise `UsageError`, with what was asked and what there is, if the cluster can never hold the run."""
     gpus = sum(node.gpus for node in nodes)
     device = args.device if args.device != "auto" else "cuda" if gpus else "cpu"
     engine = choose_engine(args.rollout.engine, device, assume_vllm=bool(args.plan_for))
-    placement = arrange(args, policies, nodes, device, engine)
+    placement = arrange(args, policies, nodes, device, engine, frozen)
     if not args.plan_for:
-        _check_packages(args)
+        packages.check_packages(args)
     return placement
 
 
-def arrange(args: Settings, policies: Sequence[str], nodes: Sequence[Node], device: str, engine: str) -> Placement:
-    placement = Placement(device, engine)
+def arrange(
+    args: Settings, policies: Sequence[str], nodes: Sequence[Node], device: str, engine: str, frozen: Sequence[str] = ()
+) -> Placement:
+    placement = Placement(device, engine, frozen=dict.fromkeys(frozen, 0))
     (_place_on_gpus if device == "cuda" else _place_on_cpus)(placement, args, policies, nodes)
 
     copies = args.ds.ring_attn_size * args.ds.tensor_parallel_size
@@ -73,7 +80,9 @@ def arrange(args: Settings, policies: Sequence[str], nodes: Sequence[Node], devi
             raise UsageError(f"{name} has {len(slots)} ranks, but ring attention and tensor parallelism need {copies}")
     # Upstream's NCCL and CUDA IPC paths send raw parameters, so they cannot merge LoRA.
     has_nccl = device == "cuda" and placement.engine == "vllm" and not args.ds.lora.rank
-    has_flash = device == "cuda" and args.ds.param_dtype != "fp32" and (args.plan_for or _is_installed("flash_attn"))
+    has_flash = (
+        device == "cuda" and args.ds.param_dtype != "fp32" and (args.plan_for or packages.is_installed("flash_attn"))
+    )
     placement.settings |= {
         "device": device,
         "rollout.engine": placement.engine,
@@ -95,36 +104,10 @@ def shares_process(args: Settings, placement: Placement, policy: str) -> bool:
 
 
 def choose_engine(asked: str, device: str, assume_vllm: bool = False) -> str:
-    has_vllm = assume_vllm or _is_installed("vllm")
+    has_vllm = assume_vllm or packages.is_installed("vllm")
     if asked == "vllm" and not has_vllm:
         raise UsageError("rollout.engine is vllm, but vLLM is not installed: pip install '.[vllm]' in the checkout")
     return asked if asked != "auto" else "vllm" if has_vllm and device == "cuda" else "transformers"
-
-
-def _check_packages(args: Settings) -> None:
-    """Otherwise a missing package would show only when the workers load their models."""
-    ds, attention = args.ds, args.ds.attn_implementation
-    flash = "pip install --no-build-isolation flash-attn==2.8.3"
-    needs = [
-        (ds.ring_attn_size > 1, "ds.ring_attn_size", "ring_flash_attn", "pip install ring-flash-attn"),
-        (ds.ring_attn_size > 1, "ds.ring_attn_size", "flash_attn", flash),
-        (ds.packing_samples, "ds.packing_samples", "flash_attn", flash),
-        (attention == "flash_attention_2", f"ds.attn_implementation {attention}", "flash_attn", flash),
-        (
-            attention == "flash_attention_3",
-            f"ds.attn_implementation {attention}",
-            "flash_attn_interface",
-            "build it from the folder hopper/ of flash-attn's source",
-        ),
-        (ds.use_liger_kernel, "ds.use_liger_kernel", "liger_kernel", "pip install liger-kernel"),
-    ]
-    for is_used, setting, module, fix in needs:
-        if is_used and not _is_installed(module):
-            raise UsageError(f"{setting} needs {module}, which is not installed: {fix}")
-
-
-def _is_installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None
 
 
 def _place_on_cpus(placement: Placement, args: Settings, policies: Sequence[str], nodes: Sequence[Node]) -> None:
@@ -151,11 +134,13 @@ def _place_on_cpus(placement: Placement, args: Settings, policies: Sequence[str]
         placement.engines[policy] = [[slots[index % len(slots)]] for index in range(args.vllm.num_engines or 1)]
     for name, shape, _ in _companions(args, policies):
         placement.ranks[name] = spread(name, shape) if _is_fixed(shape) else slots
+    placement.frozen = dict.fromkeys(placement.frozen, slots[0])
     placement.settings = dict.fromkeys(["train.colocate_all", "vllm.enable_sleep", "ds.enable_sleep"], False)
 
 
 def _place_on_gpus(placement: Placement, args: Settings, policies: Sequence[str], nodes: Sequence[Node]) -> None:
-    total, width = sum(node.gpus for node in nodes), args.vllm.tensor_parallel_size
+    # Each frozen model takes a GPU, and the rest are divided.
+    total, width = sum(node.gpus for node in nodes) - len(placement.frozen), args.vllm.tensor_parallel_size
     if width > 1 and placement.engine != "vllm":
         raise UsageError("vllm.tensor_parallel_size needs vLLM, but the engine is transformers")
     ranks = _count(args.actor, nodes) if _is_fixed(args.actor) else None
@@ -188,7 +173,10 @@ def _place_on_gpus(placement: Placement, args: Settings, policies: Sequence[str]
         asked = [f"{ranks} to train", "shared with generation" if colocated else f"{engine_gpus} to generate"]
         asked += [f"for each of {len(policies)} policies"] if len(policies) > 1 else []
         asked += [f"{count} for {name}" for name, count in apart.items()]
-        raise UsageError(f"the run needs {needed} GPU(s) ({', '.join(asked)}), but {_describe(nodes)}")
+        asked += [f"1 for {name}" for name in placement.frozen]
+        problem = f"the run needs {needed + len(placement.frozen)} GPU(s) ({', '.join(asked)}), but {_describe(nodes)}"
+        hint = ". A frozen model needs a GPU of its own: leave it one, or serve it and give its role an endpoint"
+        raise UsageError(problem + (hint if placement.frozen else ""))
 
     # Engines come first, so that a tensor-parallel one does not straddle two nodes.
     free = iter(range(total))
@@ -199,6 +187,7 @@ def _place_on_gpus(placement: Placement, args: Settings, policies: Sequence[str]
         placement.ranks[policy] = shared if colocated else [next(free) for _ in range(ranks)]
     for name, _, owner in _companions(args, policies):
         placement.ranks[name] = [next(free) for _ in range(apart[name])] if name in apart else placement.ranks[owner]
+    placement.frozen = {name: slot for slot, name in enumerate(placement.frozen, needed)}
 
     takes_turns = colocated and placement.engine == "vllm"
     can_offload = args.ds.zero_stage > 1 or (args.ds.zero_stage == 1 and args.ds.grad_accum_dtype != "fp32")

@@ -29,12 +29,12 @@ from openrlhf.utils.errors import RunError, StopTraining
 
 
 class PluginTrainer:
-    """Plugins may read `args`, `run_dir`, `tokenizer`, `learners`, `text_critic`, `step` and `terminal`."""
+    """Plugins may read `args`, `run_dir`, `tokenizer`, `learners`, `text_critic`, `frozen`, `step` and `terminal`."""
 
     def __init__(self, job: Job, models: Models, terminal: Terminal, trackers: Trackers) -> None:
         self.args, self.run_dir, self.terminal = job.args, job.run_dir, terminal
         self.tokenizer, self.learners, self.text_critic = models.tokenizer, models.learners, models.text_critic
-        self._job, self._models, self._trackers = job, models, trackers
+        self._job, self._models, self._trackers, self.frozen = job, models, trackers, models.frozen
         self._position, self._saved_step = Position(), 0
         self._checkpoints = Checkpoints(job.run_dir, self.args.ckpt.max_num, self.args.ckpt.max_mem)
         self._metrics_file = StepFile(job.run_dir / "metrics.jsonl")

@@ -62,6 +62,7 @@ def _changes(saved: RunRecord, now: RunRecord) -> list[str]:
         ignored.append("*reward.remote_url")
     if now["config"]["ds.zero_stage"] != 3:
         ignored.append("*ds.enable_sleep")
+    ignored.append("[[]*].endpoint")  # of a role, whose `model` says what is served
     # A Hub model has no known revision on a machine that has yet to download it.
     if all(model["revision"] for run in (saved, now) for model in run["models"].values()):
         sections.append("models")

@@ -10,6 +10,7 @@ from openrlhf.cluster.device import default_dtype_name, device_type
 from openrlhf.settings import Settings
 from openrlhf.trainer.checkpoints import Checkpoints
 from openrlhf.trainer.cluster import has_cluster
+from openrlhf.trainer.frozen import FrozenModel
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Node, Placement, plan_placement
 from openrlhf.trainer.resume import started_run
@@ -27,13 +28,14 @@ class CheckedStart:
     tokenizer: PreTrainedTokenizerBase | None
     memory: MemoryPlan
     warnings: list[str]
+    frozen: dict[str, FrozenModel]
 
 
 def place(job: Job, nodes: Sequence[Node]) -> tuple[Job, Placement]:
     """The job with the placement's settings. It imports no torch on a CPU, so that workers can start first."""
     if job.args.device == "auto" and not (has_cluster() or job.args.plan_for) and nodes[0].gpus:
         job = job.with_settings({"device": device_type()})  # Ray also counts a GPU that this build of torch cannot use.
-    placement = plan_placement(job.args, list(job.policies), nodes)
+    placement = plan_placement(job.args, list(job.policies), nodes, list(job.frozen))
     job = job.with_settings(placement.settings)
     args = job.args
     if args.plan_for:
@@ -47,20 +49,21 @@ def place(job: Job, nodes: Sequence[Node]) -> tuple[Job, Placement]:
 def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_models: bool = True) -> CheckedStart:
     """Without `has_models`, the checks that need the models' own files are left out."""
     from openrlhf.memory.plan import plan_memory
-    from openrlhf.trainer.model_checks import ModelOutlines, check_update_settings, load_tokenizer
+    from openrlhf.trainer.model_checks import ModelOutlines, check_update_settings, frozen_models, load_tokenizer
 
     tokenizer, warnings, longest_row = None, [], None
     job = job.with_settings({"ds.param_dtype": job.args.ds.param_dtype or _default_dtype(job.args)})
     check_update_settings(job.args)
+    frozen = frozen_models(job) if has_models else {}
     if has_models:
         tokenizer, outlines = load_tokenizer(job), ModelOutlines(job)
         outlines.check_lora()
         outlines.rehearse_saving(tokenizer)
-        fitted = job.fit_prompts(job.args, tokenizer, outlines.context_length())
+        fitted = job.fit_prompts(job.args, tokenizer, outlines.context_length(), frozen)
         warnings = fitted.warnings + ([] if job.args.plan_for else outlines.check_disk())
         job, longest_row = job.with_settings({"data.max_len": fitted.max_len}), fitted.longest_row
     memory = plan_memory(job, placement, nodes, longest_row=longest_row)
-    return CheckedStart(job.with_settings(memory.settings), tokenizer, memory, warnings + memory.warnings)
+    return CheckedStart(job.with_settings(memory.settings), tokenizer, memory, warnings + memory.warnings, frozen)
 
 
 def _with_same_optimizer(job: Job) -> Job:

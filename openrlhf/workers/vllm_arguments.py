@@ -6,6 +6,7 @@ from openrlhf.cluster.device import DTYPE_NAMES
 from openrlhf.settings import Settings, settled
 from openrlhf.workers.lora import syncs_adapter
 
+MAX_TEMPERATURE = 2
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """vLLM reserves room for an adapter of one of these ranks."""
 

@@ -99,7 +99,7 @@ def test_an_unknown_size_is_reported_and_gets_careful_settings():
 
 @pytest.mark.parametrize("flags", ["--ds.packing_samples", "--ds.attn_implementation flash_attention_2"])
 def test_a_missing_flash_attn_is_refused_before_anything_loads(flags):
-    with mock.patch.object(placement, "_is_installed", return_value=False):
+    with mock.patch("openrlhf.trainer.packages.is_installed", return_value=False):
         with pytest.raises(UsageError, match="needs flash_attn.*--no-build-isolation"):
             plan_for(described_nodes("80GB"), f"--device cuda {flags}")
 

@@ -137,3 +137,25 @@ class RecordsTurns(TrainerPlugin):
 
     def log(self, step, metrics, batch):
         self.learner.policy.run("export", self.folder / f"weights_{step}")
+
+
+class RecordsRequests(TrainerPlugin):
+    """Writes what the engines of `mixed_team` are asked to requests.jsonl."""
+
+    def start(self, trainer):
+        self.file = trainer.run_dir / "requests.jsonl"
+        for learner in trainer.learners.values():
+            self._watch("solver", learner.engine, trainer.tokenizer)
+        self._watch("critic", trainer.frozen["critic.frozen"].engine, trainer.frozen["critic.frozen"].tokenizer)
+
+    def _watch(self, role, engine, tokenizer):
+        submit = engine.submit
+
+        def recording(requests):
+            with self.file.open("a") as file:
+                for each in requests:
+                    seen = {"role": role, "prompt": tokenizer.decode(each.prompt_ids), "temperature": each.temperature}
+                    print(json.dumps(seen), file=file)
+            submit(requests)
+
+        engine.submit = recording

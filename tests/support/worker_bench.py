@@ -83,7 +83,13 @@ def setup(bench, folder, model, ranks, *flags, reference=None, with_engine=False
     learner = bench.learner(args, reference and str(reference), with_engine)
     plugin = TaskPlugin(task, args, team, method, None, EpisodeServices(task, args, team))
     tokenizer = AutoTokenizer.from_pretrained(model) if with_engine else None
-    trainer = {"learners": {"policy": learner}, "tokenizer": tokenizer, "text_critic": None, "run_dir": folder}
+    trainer = {
+        "learners": {"policy": learner},
+        "tokenizer": tokenizer,
+        "text_critic": None,
+        "frozen": {},
+        "run_dir": folder,
+    }
     plugin.start(SimpleNamespace(args=args, **trainer))
     return plugin, learner
 

@@ -153,7 +153,7 @@ def test_a_reward_file_under_home_is_watched_too(tmp_path, tiny, monkeypatch):
 
 @pytest.mark.parametrize("slept", [True, False])
 def test_a_zero_3_run_resumes_with_the_optimizer_that_it_began_with(tmp_path, tiny, monkeypatch, slept):
-    monkeypatch.setattr("openrlhf.trainer.placement._is_installed", lambda module: True)
+    monkeypatch.setattr("openrlhf.trainer.packages.is_installed", lambda module: True)
     hardware = {"placement": {"ds.enable_sleep": slept}}
     job = begin(write_task(tmp_path, tiny), tmp_path / "run", hardware, "--preset", "multi_node")
     placed, _ = place(job, described_nodes("2x80GB"))

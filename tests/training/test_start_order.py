@@ -34,4 +34,4 @@ def test_under_nccl_the_policy_loads_only_once_a_slow_engine_has(tmp_path, monke
     )
     monkeypatch.setattr(assembly, "WorkerGroup", policy)
     with embedded_ray(num_cpus=1, log_to_driver=False), pytest.raises(PolicyStarts, match=str(waits)):
-        assembly.Models(job, SimpleNamespace(ranks={"policy": []}), make_tokenizer())
+        assembly.Models(job, SimpleNamespace(ranks={"policy": []}), make_tokenizer(), {})
