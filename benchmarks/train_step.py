@@ -1,4 +1,4 @@
-"""Times a training step in turn for this trainer, for it with the savings off, and for TRL's GRPOTrainer.
+"""Times a training step in turn for this trainer, for it with the speedups off, and for TRL's GRPOTrainer.
 
 Prints a Markdown table for each workload. Flags after `--` go to this project's trainer.
 """
@@ -22,7 +22,7 @@ from train_step_workloads import SAMPLES, WORKLOADS, Prepared, Workload, prepare
 
 from openrlhf.cluster.device import usable_cores
 
-SIDES = {"ours": "ours", "off": "ours, savings off", "trl": "TRL"}
+SIDES = {"ours": "ours", "off": "ours, speedups off", "trl": "TRL"}
 PHASES = {"generate": "generation", "old log-probs": "make_experience", "train": "ppo_train", "sync": "broadcast"}
 COLUMNS = ["", "step (s)", "range", "against ours", *PHASES, "start-up", "peak GiB", "matrix rate", "length", "signal"]
 

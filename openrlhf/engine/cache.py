@@ -14,27 +14,28 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from openrlhf.engine.decoder import Group
 
-MAX_SEATS = 8
+MAX_SEGMENTS = 8
 _LENGTH_STEP = 16
-_LANE = np.dtype([("used", np.int64), ("reserved", np.int64), ("seats", np.int64)])
-_ROW = np.dtype([("lane", np.int64), ("seat", np.int64), ("position", np.int64)])
+_PACK = np.dtype([("used", np.int64), ("reserved", np.int64), ("segments", np.int64)])
+_ROW = np.dtype([("pack", np.int64), ("segment", np.int64), ("position", np.int64)])
 
 
-def lane_sizes(group: Group) -> list[int]:
-    """How many rows go in each of a group's lanes.
+def pack_sizes(group: Group) -> list[int]:
+    """How many rows go in each of a group's packs.
 
     Sharing saves reading the prompt once per row, but each row's scores then cover its neighbours' tokens too.
-    The sum of the two costs is least near this many seats.
+    The sum of the two costs is least near this many segments.
     """
     ratio = len(group.request.prompt_ids) / group.request.max_new_tokens
-    seats = min(MAX_SEATS, 2 ** max(0, round(math.log2(8 * ratio) / 2)))
-    return [min(seats, group.rows - first) for first in range(0, group.rows, seats)]
+    segments = min(MAX_SEGMENTS, 2 ** max(0, round(math.log2(8 * ratio) / 2)))
+    return [min(segments, group.rows - first) for first in range(0, group.rows, segments)]
 
 
-class LaneCache:
-    """A lane holds one prompt and then its rows' tokens, interleaved as they come. A mask tells whose each is.
+class PackedCache:
+    """A pack is one packed sequence: a prompt, and then its rows' tokens, interleaved as they come.
 
-    One attention call serves all lanes. Rows come and go without the cache being copied.
+    Each row has a segment id within its pack, from which the mask is made.
+    One attention call serves all packs. Rows come and go without the cache being copied.
     """
 
     def __init__(self, model: Any, token_budget: int) -> None:
@@ -42,117 +43,117 @@ class LaneCache:
         self._key_heads, self._head_size = model.config.num_key_value_heads, attention.head_dim
         self._group = attention.num_key_value_groups
         self._token_budget = token_budget
-        self._lanes, self._rows = np.zeros(0, _LANE), np.zeros(0, _ROW)
+        self._packs, self._rows = np.zeros(0, _PACK), np.zeros(0, _ROW)
         empty = torch.zeros(0, 2 * self._key_heads, 0, self._head_size, dtype=model.dtype, device=model.device)
-        # For each layer: [lane, key heads and then value heads, slot, head size].
+        # For each layer: [pack, key heads and then value heads, slot, head size].
         self._states = [empty] * len(model.base_model.layers)
-        # The seat of the row that wrote each slot. A prompt's slots hold -1, and unused ones MAX_SEATS.
+        # The segment of the row that wrote each slot. A prompt's slots hold -1, and unused ones MAX_SEGMENTS.
         self._owners = np.zeros((0, 0), np.int8)
 
     def reserved_with(self, groups: Sequence[Group]) -> int:
         """The tokens that it may come to hold if these are added."""
-        lanes = np.concatenate([self._lanes, _new_lanes(groups)])
-        return int(len(lanes) * lanes["reserved"].max())
+        packs = np.concatenate([self._packs, _new_packs(groups)])
+        return int(len(packs) * packs["reserved"].max())
 
     def set_budget(self, tokens: int) -> None:
         """Give back any room beyond it that the rows do not use."""
         self._token_budget = tokens
         self.free_if_idle()
         if self._owners.size > tokens:
-            self._resize(len(self._lanes), 0)
+            self._resize(len(self._packs), 0)
 
     def add(self, groups: Sequence[Group], paths: Sequence[NDArray[np.int64]]) -> None:
-        """Seat the groups' rows. `write_prompts` then takes each group's prompt from the states in its path."""
-        lanes = _new_lanes(groups)
-        first = len(self._lanes)
-        self._reserve(first + len(lanes), int(lanes["used"].max()))
-        self._lanes = np.concatenate([self._lanes, lanes])
-        rows = np.zeros(lanes["seats"].sum(), _ROW)
-        rows["lane"] = np.repeat(first + np.arange(len(lanes)), lanes["seats"])
-        rows["seat"] = np.concatenate([np.arange(seats) for seats in lanes["seats"]])
-        rows["position"] = np.repeat(lanes["used"], lanes["seats"])
+        """Place the groups' rows. `write_prompts` then takes each group's prompt from the states in its path."""
+        packs = _new_packs(groups)
+        first = len(self._packs)
+        self._reserve(first + len(packs), int(packs["used"].max()))
+        self._packs = np.concatenate([self._packs, packs])
+        rows = np.zeros(packs["segments"].sum(), _ROW)
+        rows["pack"] = np.repeat(first + np.arange(len(packs)), packs["segments"])
+        rows["segment"] = np.concatenate([np.arange(segments) for segments in packs["segments"]])
+        rows["position"] = np.repeat(packs["used"], packs["segments"])
         self._rows = np.concatenate([self._rows, rows])
 
-        in_prompt = np.arange(self._owners.shape[1]) < lanes["used"][:, None]
-        self._owners[first : first + len(lanes)] = np.where(in_prompt, -1, MAX_SEATS)
-        lane, slot = np.nonzero(in_prompt)
-        nodes = np.concatenate([path for group, path in zip(groups, paths, strict=True) for _ in lane_sizes(group)])
-        self._lane, self._slot, self._nodes = self._to_device(first + lane, slot, nodes)
+        in_prompt = np.arange(self._owners.shape[1]) < packs["used"][:, None]
+        self._owners[first : first + len(packs)] = np.where(in_prompt, -1, MAX_SEGMENTS)
+        pack, slot = np.nonzero(in_prompt)
+        nodes = np.concatenate([path for group, path in zip(groups, paths, strict=True) for _ in pack_sizes(group)])
+        self._pack, self._slot, self._nodes = self._to_device(first + pack, slot, nodes)
 
     def write_prompts(self, layer: int, states: Tensor) -> None:
-        self._states[layer][self._lane, :, self._slot] = states.index_select(0, self._nodes)
+        self._states[layer][self._pack, :, self._slot] = states.index_select(0, self._nodes)
 
     def read(self, row: int, start: int, stop: int) -> Tensor:
         """A copy of what a row sees between two positions: [layer, token, key and value heads, head size]."""
-        lane, seat = self._rows[["lane", "seat"]][row].tolist()
-        (slots,) = self._to_device(np.flatnonzero(np.isin(self._owners[lane], (-1, seat)))[start:stop])
-        return torch.stack([states[lane].transpose(0, 1).index_select(0, slots) for states in self._states])
+        pack, segment = self._rows[["pack", "segment"]][row].tolist()
+        (slots,) = self._to_device(np.flatnonzero(np.isin(self._owners[pack], (-1, segment)))[start:stop])
+        return torch.stack([states[pack].transpose(0, 1).index_select(0, slots) for states in self._states])
 
     def begin_step(self) -> Tensor:
         """Give each row a slot for its next token, and return that token's position."""
-        lanes, lane, seat = self._lanes, self._rows["lane"], self._rows["seat"]
-        taken = np.zeros((len(lanes), MAX_SEATS), np.int64)
-        taken[lane, seat] = 1
-        # A row's rank among its lane's live rows places both its token and its query.
-        rank = taken.cumsum(axis=1)[lane, seat] - 1
-        slot = lanes["used"][lane] + rank
-        lanes["used"] += taken.sum(axis=1)
-        length = _round_up(int(lanes["used"].max()), _LENGTH_STEP)
-        self._reserve(len(lanes), length)
-        self._owners[lane, slot] = seat
+        packs, pack, segment = self._packs, self._rows["pack"], self._rows["segment"]
+        taken = np.zeros((len(packs), MAX_SEGMENTS), np.int64)
+        taken[pack, segment] = 1
+        # A row's rank among its pack's live rows places both its token and its query.
+        rank = taken.cumsum(axis=1)[pack, segment] - 1
+        slot = packs["used"][pack] + rank
+        packs["used"] += taken.sum(axis=1)
+        length = _round_up(int(packs["used"].max()), _LENGTH_STEP)
+        self._reserve(len(packs), length)
+        self._owners[pack, slot] = segment
 
-        seats = np.full((len(lanes), rank.max() + 1, 1), -1, np.int8)
-        seats[lane, rank, 0] = seat
-        owners = self._owners[: len(lanes), None, :length]
-        hidden = torch.from_numpy((owners != -1) & (owners != seats)).to(self._states[0].device)
+        segments = np.full((len(packs), rank.max() + 1, 1), -1, np.int8)
+        segments[pack, rank, 0] = segment
+        owners = self._owners[: len(packs), None, :length]
+        hidden = torch.from_numpy((owners != -1) & (owners != segments)).to(self._states[0].device)
         mask = torch.zeros_like(hidden, dtype=self._states[0].dtype).masked_fill_(hidden, -torch.inf)
         self._mask = mask.repeat_interleave(self._group, dim=1)[:, None]
-        self._queries = mask.new_zeros(len(lanes), self._key_heads, seats.shape[1], self._group, self._head_size)
-        self._lane, self._slot, self._rank, position = self._to_device(lane, slot, rank, self._rows["position"])
+        self._queries = mask.new_zeros(len(packs), self._key_heads, segments.shape[1], self._group, self._head_size)
+        self._pack, self._slot, self._rank, position = self._to_device(pack, slot, rank, self._rows["position"])
         self._rows["position"] += 1
         return position
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Store each row's key and value, and attend: from [rows, heads, head size] to [rows, heads * head size]."""
-        self._states[layer][self._lane, :, self._slot] = torch.cat([key, value], dim=1)
-        self._queries[self._lane, :, self._rank] = query.unflatten(1, (self._key_heads, self._group))
+        self._states[layer][self._pack, :, self._slot] = torch.cat([key, value], dim=1)
+        self._queries[self._pack, :, self._rank] = query.unflatten(1, (self._key_heads, self._group))
         keys, values = self._states[layer][: len(self._mask), :, : self._mask.shape[-1]].chunk(2, dim=1)
         attended = scaled_dot_product_attention(self._queries.flatten(2, 3), keys, values, self._mask)
-        return attended.unflatten(2, (-1, self._group))[self._lane, :, self._rank].flatten(1)
+        return attended.unflatten(2, (-1, self._group))[self._pack, :, self._rank].flatten(1)
 
     def keep(self, alive: NDArray[np.bool_]) -> None:
-        """Drop the other rows, and move the last lanes into those that this empties."""
+        """Drop the other rows, and move the last packs into those that this empties."""
         self._rows = self._rows[alive]
-        occupied = np.bincount(self._rows["lane"], minlength=len(self._lanes)) > 0
+        occupied = np.bincount(self._rows["pack"], minlength=len(self._packs)) > 0
         count = int(occupied.sum())
         holes, movers = np.flatnonzero(~occupied[:count]), count + np.flatnonzero(occupied[count:])
         for hole, mover in zip(holes.tolist(), movers.tolist(), strict=True):
-            used = int(self._lanes["used"][mover])
+            used = int(self._packs["used"][mover])
             for states in self._states:
                 states[hole, :, :used] = states[mover, :, :used]
-            self._rows["lane"][self._rows["lane"] == mover] = hole
-        self._owners[holes], self._lanes[holes] = self._owners[movers], self._lanes[movers]
-        self._lanes = self._lanes[:count]
+            self._rows["pack"][self._rows["pack"] == mover] = hole
+        self._owners[holes], self._packs[holes] = self._owners[movers], self._packs[movers]
+        self._packs = self._packs[:count]
 
     def free_if_idle(self) -> None:
-        if not len(self._lanes):
+        if not len(self._packs):
             self._states = [states[:0, :, :0].clone() for states in self._states]
             self._owners = self._owners[:0, :0]
 
-    def _reserve(self, lanes: int, length: int) -> None:
-        if lanes > self._owners.shape[0] or length > self._owners.shape[1]:
-            self._resize(lanes, length)
+    def _reserve(self, packs: int, length: int) -> None:
+        if packs > self._owners.shape[0] or length > self._owners.shape[1]:
+            self._resize(packs, length)
 
-    def _resize(self, lanes: int, length: int) -> None:
+    def _resize(self, packs: int, length: int) -> None:
         """To half as much again as is needed, so that copying costs a constant for each token."""
-        held, used = len(self._lanes), min(self._owners.shape[1], int(self._lanes["used"].max(initial=0)))
+        held, used = len(self._packs), min(self._owners.shape[1], int(self._packs["used"].max(initial=0)))
         length = max(length, used)
-        room = _round_up(max(length, min(length * 3 // 2, self._token_budget // lanes)), _LENGTH_STEP)
-        lanes = max(lanes, min(lanes * 3 // 2, self._token_budget // room))
+        room = _round_up(max(length, min(length * 3 // 2, self._token_budget // packs)), _LENGTH_STEP)
+        packs = max(packs, min(packs * 3 // 2, self._token_budget // room))
         for layer, old in enumerate(self._states):
-            self._states[layer] = old.new_zeros(lanes, old.shape[1], room, old.shape[3])
+            self._states[layer] = old.new_zeros(packs, old.shape[1], room, old.shape[3])
             self._states[layer][:held, :, :used] = old[:held, :, :used]
-        owners = np.full((lanes, room), MAX_SEATS, np.int8)
+        owners = np.full((packs, room), MAX_SEGMENTS, np.int8)
         owners[:held, :used] = self._owners[:held, :used]
         self._owners = owners
 
@@ -160,12 +161,12 @@ class LaneCache:
         return torch.from_numpy(np.stack(indices)).to(self._states[0].device).unbind()
 
 
-def _new_lanes(groups: Sequence[Group]) -> NDArray[np.void]:
-    lanes = []
+def _new_packs(groups: Sequence[Group]) -> NDArray[np.void]:
+    packs = []
     for group in groups:
         prompt, new = len(group.request.prompt_ids), group.request.max_new_tokens
-        lanes += [(prompt, prompt + seats * new, seats) for seats in lane_sizes(group)]
-    return np.array(lanes, _LANE)
+        packs += [(prompt, prompt + segments * new, segments) for segments in pack_sizes(group)]
+    return np.array(packs, _PACK)
 
 
 def _round_up(value: int, step: int) -> int:

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from openrlhf.engine.cache import LaneCache
+from openrlhf.engine.cache import PackedCache
 from openrlhf.engine.decoder import PREFIX_SHARE, Group, cache_token_budget
 from openrlhf.engine.linear import Linear
 from openrlhf.engine.prefill import CachedPrefill, Prefill
@@ -69,7 +69,7 @@ class FastDecoder:
         self._layers = [_Layer(layer) for layer in self._base.layers]
         self._head = Linear(model.lm_head)
         self._token_budget = cache_token_budget(model)
-        self._cache = LaneCache(model, self._token_budget)
+        self._cache = PackedCache(model, self._token_budget)
         self._prefix_budget = int(self._token_budget * PREFIX_SHARE)
         self._prefixes = PrefixCache(self._prefix_budget)
         self._keeps_prefixes = False

@@ -132,8 +132,8 @@ def _larger_clusters(layout: Layout) -> Iterator[Remedy]:
 def _verified(layout: Layout, remedy: Remedy) -> Remedy | None:
     """The remedy if it fits, with a value for each setting that it leaves to the plan."""
     old, nodes = layout.placement, remedy.nodes or layout.nodes
-    savings = dict.fromkeys(flat(layout.args.speed, "speed."), False) if "speed.off" in remedy.settings else {}
-    args = updated(layout.args, {**old.asked, **remedy.settings, **savings})
+    speedups = dict.fromkeys(flat(layout.args.speed, "speed."), False) if "speed.off" in remedy.settings else {}
+    args = updated(layout.args, {**old.asked, **remedy.settings, **speedups})
     try:
         placement = arrange(args, list(layout.policies), nodes, old.device, old.engine, list(old.frozen))
         changed = replace(layout, args=updated(args, placement.settings), placement=placement, nodes=nodes)

@@ -1,4 +1,4 @@
-"""The settings of DeepSpeed, vLLM, the cluster and our own savings."""
+"""The settings of DeepSpeed, vLLM, the cluster and our own speedups."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class Cluster(Section, frozen=True):
 
 
 class Speed(Section, frozen=True):
-    off: bool = setting(False, "switch every saving off")
+    off: bool = setting(False, "switch every speedup off")
     no_shared_prefix: bool = setting(False, "compute each sample's prompt again")
     no_response_logits: bool = setting(
         False, "use upstream's forward pass, with logits for every token; implies no_shared_prefix"

@@ -55,4 +55,4 @@ class Settings(Section, frozen=True):
     ds: DeepSpeed = Field(default=DeepSpeed(), title="DeepSpeed and LoRA")
     vllm: Vllm = Field(default=Vllm(), title="vLLM")
     cluster: Cluster = Field(default=Cluster(), title="the cluster")
-    speed: Speed = Field(default=Speed(), title="savings")
+    speed: Speed = Field(default=Speed(), title="speedups")

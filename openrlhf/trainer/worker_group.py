@@ -16,7 +16,7 @@ from openrlhf.trainer.ppo_utils.turn_rows import turns_of
 from openrlhf.trainer.ray.launcher import RayActorGroup
 from openrlhf.utils.flag_values import upstream_namespace
 from openrlhf.workers.host import Hosted
-from openrlhf.workers.savings import ForwardPass
+from openrlhf.workers.speedups import ForwardPass
 from openrlhf.workers.strategy import DeviceStrategy
 
 

@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from openrlhf.models import ValueLoss, aggregate_loss
 from openrlhf.trainer.ray.ppo_critic import CriticModelActor
-from openrlhf.workers import savings
+from openrlhf.workers import speedups
 from openrlhf.workers.dropout import settle_dropout
 from openrlhf.workers.planned_updates import PlannedUpdates
 from openrlhf.workers.strategy import DeviceStrategy
@@ -51,15 +51,15 @@ class CriticWorker(PlannedUpdates, CriticModelActor.__ray_actor_class__):
     def engine(self) -> DeepSpeedEngine:
         return self._engine
 
-    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> savings.ForwardPass:
+    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> speedups.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
         self._engine = self.critic
-        savings.fuse_step(self._engine, strategy.settings)
+        speedups.fuse_step(self._engine, strategy.settings)
         self.guard_updates()
         settle_dropout(self._engine, strategy.settings)
-        chosen = savings.choose_forward_pass(self._engine, strategy.settings)
+        chosen = speedups.choose_forward_pass(self._engine, strategy.settings)
         if chosen.is_packed:
-            self.critic = self.trainer.critic = savings.PackedCritic(self._engine, chosen.shares_prefix)
+            self.critic = self.trainer.critic = speedups.PackedCritic(self._engine, chosen.shares_prefix)
         return chosen
 
     def fit(self, loss: CriticLoss = "value") -> dict[str, float]:

@@ -16,7 +16,7 @@ from openrlhf.cluster.device import current_device
 from openrlhf.settings import settled
 from openrlhf.trainer.ray.launcher import ReferenceModelActor
 from openrlhf.trainer.ray.ppo_actor import ActorPPOTrainer, PolicyModelActor
-from openrlhf.workers import savings, weight_buckets
+from openrlhf.workers import speedups, weight_buckets
 from openrlhf.workers.dropout import settle_dropout
 from openrlhf.workers.export import generation_config_as_loaded, save_merged
 from openrlhf.workers.host import local_worker
@@ -83,13 +83,13 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
     def engine(self) -> DeepSpeedEngine:
         return self.actor.model
 
-    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> savings.ForwardPass:
+    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> speedups.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
-        savings.fuse_step(self.engine, strategy.settings)
+        speedups.fuse_step(self.engine, strategy.settings)
         self.guard_updates()
         settle_dropout(self.engine, strategy.settings)
         self._weights = PolicyWeights(self.engine.module, strategy.settings)
-        return savings.pack_actor(self.actor, strategy.settings)
+        return speedups.pack_actor(self.actor, strategy.settings)
 
     def fit(self, kl_ctl: float = 0) -> dict[str, float]:
         if engine := self.trainer.local_engine():
@@ -158,9 +158,9 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
 
 
 class ReferenceWorker(ReferenceModelActor.__ray_actor_class__):
-    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> savings.ForwardPass:
+    def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> speedups.ForwardPass:
         super().init_model_from_pretrained(strategy, *args)
-        return savings.pack_actor(self.model, strategy.settings)
+        return speedups.pack_actor(self.model, strategy.settings)
 
     def forward(self, *inputs: torch.Tensor, temperature: float | None = None, **named: torch.Tensor) -> torch.Tensor:
         with _at_temperature(self.model, temperature):

@@ -123,12 +123,12 @@ def test_a_small_budget_is_kept_and_changes_no_log_prob(path, model, monkeypatch
     monkeypatch.setitem(fast_decoder.PREFILL_TOKENS, "cpu", 12)
     monkeypatch.setattr(prefill, "QUERY_BLOCK", 5)
     engine, held = load(path), []
-    lanes, prefixes = engine._decoder._cache, engine._decoder._prefixes
+    packs, prefixes = engine._decoder._cache, engine._decoder._prefixes
     drain(engine, [turn([number] * 80, number, keep_cache=False) for number in range(4)])
-    assert lanes._owners.size > budget * 0.9
-    assert_follows(model, play(engine, 1, after_turn=lambda: held.append((prefixes.tokens, lanes._owners.size))))
+    assert packs._owners.size > budget * 0.9
+    assert_follows(model, play(engine, 1, after_turn=lambda: held.append((prefixes.tokens, packs._owners.size))))
     assert budget * 0.4 < max(cached for cached, _ in held) <= budget / 2
-    # A lane's length is rounded up to 16.
+    # A pack's length is rounded up to 16.
     assert max(map(sum, held)) <= budget + 2 * 16
 
 

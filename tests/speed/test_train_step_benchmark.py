@@ -16,5 +16,5 @@ def test_every_side_runs_and_is_reported(tmp_path):
     options = ["--workloads", "signal", "--steps", "3", "--rounds", "1", "--model", str(make_tiny_model(tmp_path))]
     lines = subprocess.check_output([sys.executable, SCRIPT, *options], text=True).splitlines()
     rows = [line.strip("| ").split(" | ") for line in lines if "(n=2)" in line]
-    assert [row[0] for row in rows] == ["ours", "ours, savings off", "TRL"]
+    assert [row[0] for row in rows] == ["ours", "ours, speedups off", "TRL"]
     assert all(row[-1] == "100%" for row in rows)

@@ -46,7 +46,7 @@ def cases():
 
 
 @pytest.mark.parametrize(("arch", "feature", "ranks"), cases())
-def test_the_savings_leave_loss_and_gradient_as_they_are(bench, tmp_path, arch, feature, ranks):
+def test_the_speedups_leave_loss_and_gradient_as_they_are(bench, tmp_path, arch, feature, ranks):
     model, reference = make_tiny_model(tmp_path / "model", arch), make_tiny_model(tmp_path / "other", arch, seed=1)
     results = []
     for name, flags in {"fast": [], "plain": ["--speed.off"]}.items():
