@@ -94,7 +94,7 @@ def _rows(workload: Workload, steps: int, tokenizer: Any) -> list[dict[str, Any]
         request = row["prompt"] = f"{row['prompt']} Keep it short, and make it easy to read."
         # Each prompt has notes of its own, so that prompts share no more than their chat template.
         notes: list[str] = []
-        while _length(tokenizer, row["prompt"]) < (workload.prompt_tokens or 0):
+        while _length(tokenizer, str(row["prompt"])) < (workload.prompt_tokens or 0):
             notes.append(rng.choice(TOPICS))
             row["prompt"] = f"Earlier topics: {', '.join(notes)}.\n\n{request}"
     return rows
