@@ -119,7 +119,7 @@ def test_resuming_redoes_only_what_is_missing_torn_or_an_error(tmp_path):
     assert sorted((line["mode"], line["question"]["id"]) for line in saved) == list(expected)
 
 
-@pytest.mark.parametrize(("old", "new"), [('"version": 1', '"version": 2'), ('"nodes"', '"knots"'), ("{", "")])
+@pytest.mark.parametrize(("old", "new"), [('"version": 2', '"version": 3'), ('"nodes"', '"knots"'), ("{", "")])
 def test_a_damaged_or_newer_file_is_refused_and_left_alone(tmp_path, old, new):
     answers = tmp_path / "answers.jsonl"
     figures([{"greedy": 1}], answers=answers)

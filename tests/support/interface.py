@@ -107,7 +107,7 @@ def routes():
 
 def task_keys():
     from c3.integration.marl_specs import task_schema
-    from c3.mas.team import _Entry
+    from c3.mas.role_files import _Entry
 
     schema = task_schema()
     parts = {"file": schema, **{name: part for name, part in schema["$defs"].items() if name != "Settings"}}
