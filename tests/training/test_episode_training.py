@@ -26,6 +26,8 @@ def test_episodes_are_trained_as_they_were_sampled(tmp_path, engine, case):
     model, options = episode_case(tmp_path, case, **SHAPE)
     options |= {name: value for name, value in LINEAR_ADAM.items() if name.startswith("actor")}
     options |= {"rollout__engine": engine, "max_steps": 2, "train__max_tokens_per_gpu": 1000}
+    # Few episodes both think and are then told to retry, which is what rewrites their history.
+    options |= {"rollout__batch_size": 6} if case == "dropped" else {}
     run = train(write_task(tmp_path, model, plugins=[plugin("RecordsTurns")], **options), tmp_path / "run")
     assert f"with the {engine} engine" in run.stdout
     first, second = (json.loads((run.folder / f"turns_{step}.json").read_text()) for step in (1, 2))
