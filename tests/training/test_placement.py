@@ -11,6 +11,7 @@ from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.settings import updated
 from openrlhf.trainer import placement as placing
 from openrlhf.trainer.cluster import Reservation, cluster_nodes
+from openrlhf.trainer.frozen import frozen_settings
 from openrlhf.trainer.placement import CRITIC, Node, plan_placement
 from openrlhf.utils.errors import UsageError
 
@@ -21,10 +22,10 @@ def four_gpus():
         yield
 
 
-def plan(flags, nodes, policies=("policy",)):
+def plan(flags, nodes, policies=("policy",), frozen=()):
     args = resolve_args(load_task("demo"), ["--bf16", *flags.split()])
     with mock.patch.object(placing, "choose_engine", return_value="vllm"):
-        placement = plan_placement(args, policies, nodes)
+        placement = plan_placement(args, policies, nodes, frozen)
     return updated(args, placement.settings), placement
 
 
@@ -101,3 +102,18 @@ def test_each_role_gets_its_own_gpus():
 def test_what_cannot_be_met_fails_with_what_was_asked_and_what_there_is(flags, nodes, message):
     with pytest.raises(UsageError, match=message):
         plan(flags, gpu_nodes(*nodes))
+
+
+def test_a_frozen_model_is_scheduled_alone_and_its_engine_takes_none_of_the_policys_settings(four_gpus):
+    flags, nodes = "--ds.lora.rank 8 --vllm.tensor_parallel_size 2", cluster_nodes()
+    args, placement = plan(flags, nodes, frozen=["critic.frozen"])
+    assert (placement.engines, placement.frozen) == ({"policy": [[0, 1]]}, {"critic.frozen": 2})
+    reservation = Reservation(args, placement, nodes)
+    options, arguments = reservation.under(frozen_settings(args, 64)).vllm_launch("model", [2])
+    probes = [start_probe(own) for own in (options, *map(reservation.actor_options, placement.ranks["policy"]))]
+    gpus = [int(own[0]) for own in ray.get([probe.gpus.remote() for probe in probes], timeout=300)]
+    ray.util.remove_placement_group(reservation.group)
+
+    assert len(set(gpus)) == 3 and options["num_gpus"] == 1
+    expected = {"tensor_parallel_size": 1, "enable_sleep_mode": False, "max_model_len": 64}
+    assert arguments | expected == arguments and "enable_lora" not in arguments
