@@ -11,12 +11,12 @@ from c3.mas.tree import Node, Tree
 
 def q_text(tree: Tree, node: Node) -> str:
     """The question and every message through `node`."""
-    return _transcript(tree, tree.path(node))
+    return _transcript(tree, node, tree.path(node))
 
 
 def state_text(tree: Tree, node: Node) -> str:
     """The question, the messages before `node`, and whose turn it is."""
-    return _transcript(tree, tree.path(node)[:-1]) + f"Next role: {node.role}\nStep: {node.depth}\n"
+    return _transcript(tree, node, tree.path(node)[:-1]) + f"Next role: {node.role}\nStep: {node.depth}\n"
 
 
 def q_targets(shape: Shape, rewards: Rewards) -> list[tuple[int, float]]:
@@ -30,9 +30,9 @@ def prior_logit(targets: Sequence[float]) -> float:
     return math.log(prior / (1 - prior))
 
 
-def _transcript(tree: Tree, nodes: Sequence[Node]) -> str:
+def _transcript(tree: Tree, last: Node, nodes: Sequence[Node]) -> str:
     answers = "".join(f"--- {node.role}'s Answer ---\n{node.text}\n\n{_reply(node)}" for node in nodes)
-    return f"Question: {tree.question.text}\n\n{answers}"
+    return f"Question: {tree.question.text}{tree.path(last)[0].context}\n\n{answers}"
 
 
 def _reply(node: Node) -> str:

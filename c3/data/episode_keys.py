@@ -48,7 +48,7 @@ class EpisodeKeys(Section):
     fork: Literal["auto", "copy", "replay"] = "auto"
     """How an environment is forked where an episode branches. `auto` copies it if it can, and else replays."""
     failure_reward: Number = 0.0
-    """Takes the place of an environment's final reward if it raises, hangs or dies after the model has acted."""
+    """Takes the place of an environment's final reward if it raises, hangs or dies, or if a limit ends its game."""
 
     @field_validator("tools", "reward_funcs", mode="before")
     @classmethod

@@ -104,7 +104,7 @@ class Environments(Protocol):
 
     gives_rewards: bool
     takes_every_message: bool
-    """False if only messages that call a tool are steps."""
+    """Whether a message that calls no tool gets a reply. If not, it is still a step, for the record."""
 
     def tools(self, question: Question, role: str) -> tuple[ToolSchema, ...]: ...
 

@@ -30,7 +30,7 @@ class HostedEnvironments:
     def __init__(self, plan: Plan, catalog: Catalog, hosts: Hosts) -> None:
         self.plan, self.hosts, self._catalog = plan, hosts, catalog
         self.gives_rewards = catalog.gives_rewards
-        self.takes_every_message = bool(plan.gym or plan.agent_file or plan.reward_funcs)
+        self.takes_every_message = bool(plan.gym or plan.agent_file)
         self._warned: set[str] = set()
 
     def tools(self, question: Question, role: str) -> tuple[ToolSchema, ...]:
@@ -65,7 +65,7 @@ class HostedEpisode:
         self._instance = Instance(source.hosts, self._settings) if source.plan.is_stateful else None
         self._exchanges: tuple[Exchange, ...] = ()
         self._calls = 0
-        self._has_failed = False
+        self._has_failed = self._is_over = False
 
     async def reset(self, prompt: str) -> Start:
         return await self._instance.reset(Reset(self._question, self._seed, prompt)) if self._instance else Start()
@@ -73,13 +73,14 @@ class HostedEpisode:
     async def step(self, action: Action) -> Step:
         if action.calls:
             step = Step(tuple([await self._timed_call(action.role, call) for call in action.calls]))
-        elif self._instance and (self._source.plan.gym or self._source.plan.agent_file):
+        elif self._instance and self._source.takes_every_message:
             reply = await self._instance.ask(Act(action))
             step = self._fail(reply) if isinstance(reply, Failure) else reply
         else:
             step = Step()
         if self._source.plan.reward_funcs:
             self._exchanges += ((replace(action, context=""), step.results),)
+        self._is_over = step.done
         return replace(step, done=True, truncated=True) if self._has_failed else step
 
     async def fork(self) -> HostedEpisode:
@@ -88,12 +89,15 @@ class HostedEpisode:
         return twin
 
     async def finish(self) -> Ending:
-        if not (self._instance and self._source.gives_rewards):
-            return Ending(logs={FAILED: float(self._has_failed)} if self._instance else {})
+        if not self._instance:
+            return Ending()
         if not self._has_failed:
-            ending = await self._instance.ask(Finish(self._exchanges))
+            ending = await self._instance.ask(Finish(self._exchanges)) if self._source.gives_rewards else Ending()
             if not isinstance(ending, Failure):
-                return replace(ending, logs={**ending.logs, FAILED: 0.0})
+                # Running out the clock must not pay better than losing.
+                is_unfinished = self._source.takes_every_message and not self._is_over
+                reward = ending.reward + (self._settings.failure_reward if is_unfinished else 0.0)
+                return replace(ending, reward=reward, logs={**ending.logs, FAILED: 0.0})
             self._fail(ending)
         return Ending(self._settings.failure_reward, logs={FAILED: 1.0})
 

@@ -149,7 +149,9 @@ class EndpointSampler:
                 return Sample(turn.id, index, "", False, 0, refusal=Refusal("too_long", str(error)))
             if error.param in SAMPLING_FIELDS:
                 raise SetupError(f"{error}\nTo leave that field to the server, pass --omit {error.param}.") from None
-            raise
+            if not (self._tolerant and turn.is_prompted_by_model):
+                raise
+            return Sample(turn.id, index, "", False, 0, refusal=Refusal("blocked", str(error)))
 
     def _ask(self, turn: Turn, index: int) -> httpx.Response:
         sampling, model = turn.sampling, self._models[turn.role]

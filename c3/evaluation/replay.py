@@ -36,10 +36,11 @@ class Replayer:
         greedy = Sampling(self.sampling.max_new_tokens, temperature=0.0)
         lines = self._grow(questions, (1,), greedy, 0, ())
         figures = {}
+        as_read = {question.id: question for question in questions}
         for decision, (name, role) in enumerate(self.team.decisions):
             reached = [(line, node) for line in lines for node in line.nodes if self._decision(node) == decision]
             if role.agent is None and (reached or not self.team.is_multi_turn):
-                buckets, errors = self._buckets(reached, decision)
+                buckets, errors = self._buckets([as_read[line.question.id] for line, _ in reached], reached, decision)
                 figures[name] = {"contexts": len(buckets), "verifier_errors": errors} | self._figures(buckets)
                 if self.team.is_multi_turn:
                     figures[name]["calls_mean"] = fmean(len(node.calls) for _, node in reached)
@@ -64,25 +65,26 @@ class Replayer:
             figures["influence_on_reward"], _ = influence(returns, self.seed)
         return figures
 
-    def _buckets(self, reached: Sequence[tuple[Tree, Node]], decision: int) -> tuple[list[Bucket], int]:
+    def _buckets(
+        self, questions: Sequence[Question], reached: Sequence[tuple[Tree, Node]], decision: int
+    ) -> tuple[list[Bucket], int]:
         """The contexts that gave two or more judged candidates, and how many episodes the verifier failed on."""
-        questions = [line.question for line, _ in reached]
-        contexts = [[earlier.text for earlier in line.nodes[: node.depth]] for line, node in reached]
+        contexts = [line.nodes[: node.depth] for line, node in reached]
         drawn = self._continue(questions, contexts, decision, self.candidates, "candidates")
         spare = self._continue(questions, contexts, decision, self.candidates, "value")
         returns: dict[tuple[int, str], list[float]] = {}
-        is_followed: dict[tuple[int, str], bool] = {}
+        messages: dict[tuple[int, str], Node] = {}
         for index, tree in enumerate(drawn):
             for nodes, reward in _episodes(tree, len(contexts[index])):
                 returns.setdefault((index, nodes[0].text), []).append(reward)
-                is_followed[index, nodes[0].text] = len(nodes) > 1
+                messages[index, nodes[0].text] = nodes[0]
 
         found: list[list[Candidate]] = [[] for _ in questions]
-        for (index, _), rewards in (item for item in returns.items() if not is_followed[item[0]]):
+        for (index, _), rewards in (item for item in returns.items() if messages[item[0]].is_leaf):
             # Nothing follows a last message, so a replay could only repeat its verdict.
             found[index].append(Candidate(rewards, rewards, []))
-        followed = [key for key in returns if is_followed[key]]
-        given = [[*contexts[index], text] for index, text in followed]
+        followed = [key for key in returns if not messages[key].is_leaf]
+        given = [[*contexts[index], messages[index, text]] for index, text in followed]
         replayed = self._continue([questions[index] for index, _ in followed], given, decision, self.replays, "replays")
         for (index, text), tree in zip(followed, replayed, strict=True):
             if episodes := _episodes(tree.as_shared(), len(contexts[index])):
@@ -101,13 +103,13 @@ class Replayer:
         return buckets, sum(tree.rewards.count(None) for tree in (*drawn, *spare, *replayed))
 
     def _continue(
-        self, questions: Sequence[Question], given: Sequence[list[str]], decision: int, n: int, purpose: str
+        self, questions: Sequence[Question], given: Sequence[list[Node]], decision: int, n: int, purpose: str
     ) -> list[Tree]:
         """`n` independent episodes from each given transcript. Each replays it, so no environment is forked."""
         return self._grow(questions, (n,), self.sampling, derive_seed(self.seed, decision, purpose), given)
 
     def _grow(
-        self, questions: Sequence[Question], fanout: Fanout, sampling: Sampling, seed: int, given: Sequence[list[str]]
+        self, questions: Sequence[Question], fanout: Fanout, sampling: Sampling, seed: int, given: Sequence[list[Node]]
     ) -> list[Tree]:
         return grow_trees(
             questions,

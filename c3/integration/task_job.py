@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from c3.errors import InputError
 from c3.integration.episode_services import EpisodeServices, task_team
+from c3.integration.episode_warnings import episode_warnings
 from c3.integration.flags import resolve_args
 from c3.integration.idle_settings import mode_warnings, placement_warnings
 from c3.integration.marl_specs import Task, load_task
@@ -63,6 +64,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     data.warnings.extend(
         method.warnings() + mode_warnings(todays, defaults, args, method) + kept_defaults(todays, config)
     )
+    data.warnings.extend(episode_warnings(task, args, team))
     questions = [question for rows in (*data.train.values(), *data.eval.values()) for question in rows]
     services = EpisodeServices(task, args, team, on_ray=not args.dry_run)
     services.check(questions)

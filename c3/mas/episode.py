@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from c3.data.question import Question
-from c3.environments.base import Action, Ending, Environment, Environments, Start, Step
+from c3.environments.base import Action, Ending, Environment, Environments, Start, Step, ToolCall
 from c3.errors import ProviderError
 from c3.mas.dispatch import Dispatcher
 from c3.mas.fanout import Fanout
@@ -41,10 +41,12 @@ class Rollout:
 class GrowingTree:
     """The episodes of one question. A node's path holds its place among its siblings, and its ancestors' places."""
 
-    def __init__(self, rollout: Rollout, index: int, question: Question, seed: int, given: Sequence[str]) -> None:
+    def __init__(self, rollout: Rollout, index: int, question: Question, seed: int, given: Sequence[Node]) -> None:
         self.rollout, self.index, self.question, self.seed, self.given = rollout, index, question, seed, given
         self.schedule = Schedule(rollout.team, question, rollout.samplers, rollout.sampling, rollout.environments)
         self.nodes: dict[tuple[int, ...], Node] = {}
+        self.posed = question
+        """With what the environment showed at the start, if that was the same for all episodes."""
         self.played: list[Played] = []
         self.open_environments: list[Environment] = []
 
@@ -62,10 +64,16 @@ class GrowingTree:
             own: dict[int, Environment | None] = {
                 place: opened[place] for place in range(count) if starts[place] == start
             }
+            state = self.schedule.first(None if isinstance(start, ProviderError) else start)
             if isinstance(start, ProviderError):
-                self._lose(self.schedule.first(), list(own), start)
+                self._lose(state, list(own), str(start))
+            elif state.prompt.room < 1:
+                self._lose(state, list(own), "the environment's first observation fills data.max_len")
+            elif len(own) == count:
+                self.posed = state.question
+                self._decide(state, own)
             else:
-                self._decide(self.schedule.first(start), own)
+                self._decide(replace(state, context=state.shown), own)
 
     def _alternatives(self, decision: int | None) -> int:
         fanout = self.rollout.fanout
@@ -83,6 +91,7 @@ class GrowingTree:
             derive_seed(self.seed, (*state.path, first) if state.path or first else None),
             affinity=self.index if is_long else None,
             keep_cache=is_long,
+            is_prompted_by_model=bool(state.nodes),
         )
         draws: Sequence[Awaitable[Sample]]
         if len(state.path) < len(self.given):
@@ -106,7 +115,7 @@ class GrowingTree:
                 if refusal:
                     following: State | End = _LIMITS[refusal.kind]
                 else:
-                    following = self.schedule.next(state, await self._step(state, sample, environment))
+                    following = self.schedule.next(state, await self._step(state, environment))
                 if isinstance(following, State):
                     await self._branch(following, environment)
                     return
@@ -116,23 +125,19 @@ class GrowingTree:
         if environment is not None:
             await environment.close()
 
-    async def _step(self, state: State, sample: Sample, environment: Environment | None) -> Step:
+    async def _step(self, state: State, environment: Environment | None) -> Step:
         team, role, node = self.rollout.team, state.role, state.nodes[-1]
-        has_turns_left = state.turn + 1 < team.turn_limit(role)
+        has_turns_left, answers = state.turn + 1 < team.turn_limit(role), role.name in team.judged
         environments, step = self.rollout.environments, Step()
-        is_move = environments is not None and environments.takes_every_message and role.name in team.judged
-        if environment is not None and (is_move or (node.calls and has_turns_left)):
-            sampling = state.sampling
-            settings = {"temperature": sampling.temperature, "top_p": sampling.top_p, "top_k": sampling.top_k}
-            settings["max_tokens"] = min(sampling.max_new_tokens or state.prompt.room, state.prompt.room)
-            text = sample.raw_text or sample.text
-            action = Action(role.name, state.answer, text, tuple(node.calls), state.prompt.text, settings)
-            step = await environment.step(action)
-        elif role.retries and has_turns_left and not node.calls:
+        if environment is not None and environments is not None:
+            calls = tuple(node.calls) if has_turns_left else ()
+            # An environment that only keeps a record hears a call that is not run. A game must not take it for a move.
+            if calls or (answers and not (node.calls and environments.takes_every_message)):
+                step = await environment.step(_action(state, calls))
+        if role.retries and answers and has_turns_left and not (node.calls or step.done):
             verdict = await self.rollout.judge.verdict(self.question, state.said[role.name])
             if verdict.status not in ("correct", "error"):
-                node.observation = feedback(verdict)
-                return Step(observation=node.observation)
+                step = replace(step, observation=feedback(verdict))
         node.results, node.observation, node.reward = list(step.results), step.observation, step.reward
         return step
 
@@ -149,17 +154,24 @@ class GrowingTree:
         environments, leaf = self.rollout.environments, state.nodes[-1]
         ending = Ending() if environment is None else await environment.finish()
         leaf.is_leaf, leaf.end = True, end
-        if environments is not None and environments.gives_rewards:
+        if environments is not None and (environments.gives_rewards or ending != Ending()):
             earned = replace(ending, reward=ending.reward + sum(node.reward for node in state.nodes))
         else:
             earned = None
         self.played.append(self.rollout.judge.begin(self.question, leaf, state.said, earned))
 
-    def _lose(self, state: State, places: Sequence[int], fault: ProviderError) -> None:
+    def _lose(self, state: State, places: Sequence[int], cause: str) -> None:
         """An episode that could not start is an empty message with an `error`."""
         for place in places:
             node = self.nodes[place,] = Node(0, None, 0, state.role.name, True)
-            _fail(node, Verdict.error(str(fault)))
+            _fail(node, Verdict.error(cause))
+
+
+def _action(state: State, calls: tuple[ToolCall, ...]) -> Action:
+    sampling, node, room = state.sampling, state.nodes[-1], state.prompt.room
+    settings = {"temperature": sampling.temperature, "top_p": sampling.top_p, "top_k": sampling.top_k}
+    settings["max_tokens"] = min(sampling.max_new_tokens or room, room)
+    return Action(node.role, state.answer, node.raw_text or node.text, calls, state.prompt.text, settings)
 
 
 def _fail(node: Node, verdict: Verdict) -> None:
@@ -173,6 +185,6 @@ async def _reset(environment: Environment, prompt: str) -> Start | ProviderError
         return fault
 
 
-async def _replayed(turn: Turn, text: str) -> Sample:
-    held = sorted(token for token in turn.prompt.markup if token in text)
-    return Sample(turn.id, 0, text, False, 0, special_tokens=tuple(held))
+async def _replayed(turn: Turn, node: Node) -> Sample:
+    sample = Sample(turn.id, 0, node.text, node.truncated, node.tokens, node.token_ids)
+    return replace(sample, special_tokens=node.special_tokens, raw_text=node.raw_text)

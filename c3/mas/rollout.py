@@ -18,7 +18,7 @@ from c3.mas.prompts import has_room
 from c3.mas.sampler import Sampler, Sampling
 from c3.mas.seeds import derive_seed
 from c3.mas.team import Team
-from c3.mas.tree import Tree
+from c3.mas.tree import Node, Tree
 from c3.rewards.scorer import Scorer
 
 
@@ -51,7 +51,7 @@ def grow_trees(
     seed: int,
     services: Services = NO_SERVICES,
     *,
-    given: Sequence[Sequence[str]] = (),
+    given: Sequence[Sequence[Node]] = (),
     environment_seed: int | None = None,
 ) -> list[Tree]:
     """One judged tree a question, in order. `fanout` holds the alternatives at each decision, and 1 beyond its end.
@@ -95,4 +95,4 @@ async def _judged(tree: GrowingTree, judge: Judge) -> Tree:
     for path, node in tree.nodes.items():
         node.id, node.parent = ids[path], ids.get(path[:-1])
     nodes = [tree.nodes[path] for path in paths]
-    return Tree(tree.question, nodes, verifier_calls=sum(map(judge.was_asked, nodes)))
+    return Tree(tree.posed, nodes, verifier_calls=sum(map(judge.was_asked, nodes)))

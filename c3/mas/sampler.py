@@ -65,6 +65,8 @@ class Turn:
     """Turns with one value, such as their tree's number, go to the engine that holds their common beginning."""
     keep_cache: bool = False
     """Whether a later turn may extend one of these samples."""
+    is_prompted_by_model: bool = False
+    """Whether a model's words are in the prompt, so that an endpoint may refuse it for their sake."""
 
 
 @dataclass(frozen=True)

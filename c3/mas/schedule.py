@@ -78,13 +78,15 @@ class Schedule:
         node.round, node.turn, node.thinking_cut = state.slot // len(self.team.roles), state.turn, parts.cut_off
         node.text, node.truncated, node.tokens = sample.text, sample.truncated, sample.tokens
         node.prompt_ids, node.token_ids, node.log_probs = prompt.ids, sample.token_ids, sample.log_probs
+        node.raw_text, node.special_tokens = sample.raw_text, sample.special_tokens
         if self._tools(role):
             node.calls = list(self.samplers[role.name].calls(prompt, sample))
             # A call of gpt-oss ends its turn with no final answer.
             node.thinking_cut &= not node.calls
         if len(self.team.roles) > 1:
             # A special token that is spelled out in ordinary ones would be read as markup too.
-            node.shared = without_markup(node.text if role.share_thinking else parts.answer, prompt.markup)
+            text = "" if node.calls else node.text if role.share_thinking else parts.answer
+            node.shared = without_markup(text, prompt.markup)
         said = {**state.said, role.name: Said(node, prompt, sample)}
         return replace(state, path=(*state.path, place), nodes=(*state.nodes, node), said=said, answer=parts.answer)
 
@@ -102,7 +104,7 @@ class Schedule:
         elif any(text in state.answer for text in role.stop_when):
             return "stop_when"
         elif state.slot + 1 == team.rounds * len(team.roles):
-            return "max_turns" if is_cut else "answered"
+            return "max_turns" if is_cut else _last_word(state, team)
         else:
             node.end = "max_turns" if is_cut else None
             following = self._hand_over(state, step)
@@ -140,7 +142,8 @@ class Schedule:
         )
 
     def _with_room(self, state: State) -> State:
-        if state.prompt.room < 1:
+        """A question that leaves no room is the user's mistake. What an environment adds to it may be anything."""
+        if state.prompt.room < 1 and not state.shown:
             name = state.role.name
             raise InputError(f"question {self.question.id} leaves role '{name}' no room to respond; raise max_len")
         return state
@@ -154,6 +157,16 @@ class Schedule:
 
     def _tools(self, role: Role) -> tuple[ToolSchema, ...]:
         return () if self.environments is None else self.environments.tools(self.question, role.name)
+
+
+def _last_word(state: State, team: Team) -> End:
+    """Whether the last message was complete, and if not, which limit cut it."""
+    if not state.nodes[-1].truncated:
+        return "answered"
+    if state.nodes[-1].tokens >= state.prompt.room:
+        return "max_len"
+    is_spent = team.max_episode_tokens and sum(node.tokens for node in state.nodes) >= team.max_episode_tokens
+    return "max_episode_tokens" if is_spent else "max_new_tokens"
 
 
 def _news(role: Role, heard: tuple[tuple[str, str], ...]) -> str:

@@ -101,6 +101,11 @@ def load_team(task: Task, *, alone: bool = False, has_agent_file: bool = False) 
     is_math = environment.env_name == "MathEnv"
     has_mode = not alone and (is_math or "reward_mode" in environment.model_fields_set)
     roles = Team().roles if task.roles_path is None or alone else load_roles(task.roles_path)
+    reward_mode = environment.reward_mode if has_mode else None
+    judged = Team(roles, reward_mode).judged
+    for role in (role for role in roles if role.retries and role.name not in judged):
+        message = f"retry has no effect for '{role.name}', as its messages are not judged"
+        raise InputError(message, file=task.roles_path, field="tools")
     if environment.tools:
         roles = tuple(replace(role, tools=tuple(environment.tools)) if role.tools is None else role for role in roles)
     gets_replies = has_agent_file or environment.poses_prompts or any(role.tools for role in roles)
@@ -112,7 +117,7 @@ def load_team(task: Task, *, alone: bool = False, has_agent_file: bool = False) 
         raise InputError(message, file=task.path, field="mas.rounds")
     return Team(
         roles,
-        environment.reward_mode if has_mode else None,
+        reward_mode,
         cleans_math=is_math,
         rounds=1 if alone else task.rounds,
         max_turns=environment.max_turns if gets_replies else 1,

@@ -22,6 +22,7 @@ End = Literal[
     "environment",
     "environment_limit",
     "max_turns",
+    "max_new_tokens",
     "max_episode_tokens",
     "max_len",
     "blocked",
@@ -42,7 +43,7 @@ class Node:
     role: str
     is_leaf: bool
     context: str = ""
-    """The teammates' outputs that it saw."""
+    """The teammates' outputs that it saw; on a first message, what the environment showed this episode alone."""
     context_cut: bool = False
     messages: list[Message] = field(default_factory=list)
     text: str = ""
@@ -60,6 +61,9 @@ class Node:
     """It was cut off while thinking."""
     shared: str | None = None
     """What teammates and critics read of it, where that is not all of `text`. It is not saved."""
+    raw_text: str = ""
+    """With its end token. It is not saved."""
+    special_tokens: tuple[str, ...] = ()
     round: int = 0
     turn: int = 0
     """How many messages its role had written in this round."""

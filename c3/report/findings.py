@@ -145,7 +145,7 @@ def _failed_calls(run: Run) -> Iterator[Finding]:
 
 def _limits(run: Run) -> Iterator[Finding]:
     steps = [step for step, _ in run.metrics.points("episode/turns_mean")]
-    for limit in ("max_turns", "max_episode_tokens", "max_len") if steps else ():
+    for limit in ("max_turns", "max_episode_tokens", "max_len", "blocked") if steps else ():
         logged = dict(run.metrics.points(f"episode/end/{limit}"))
         if (share := recent([logged.get(step, 0.0) for step in steps])) >= LIMITED_SHARE:
             yield Finding(

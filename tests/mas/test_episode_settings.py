@@ -27,6 +27,7 @@ def job(folder, roles=None, rounds=1, c3=None, **environment):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"roles": [A | {"tools": "retry"}, B]}, "retry has no effect for 'a'"),
         ({"max_turns": 3}, "task.yaml, field 'max_turns': it has no effect"),
         ({"roles": [A], "rounds": 2}, "field 'mas.rounds': rounds are for two or more roles"),
         ({"roles": [A | {"private": "clue"}, B]}, "field 'private': role 'a' is shown 'clue', but question rows:2"),

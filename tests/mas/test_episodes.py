@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from c3.credit.critics import state_text
 from c3.environments.base import Ending, Start, Step
 from c3.errors import ProviderError
 from c3.evaluation.episode_metrics import episode_metrics
@@ -251,3 +252,49 @@ def test_diagnosis_finds_the_turn_that_decides():
     assert list(figures) == ["turn 1", "turn 2", "turn 3"]
     assert figures["turn 1"]["variance"] > 0.5 and figures["turn 2"]["variance"] == 0
     assert (figures["turn 2"]["calls_mean"], figures["turn 3"]["calls_mean"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("max_len", "budget", "end"), [(7, None, "max_len"), (99, 5, "max_episode_tokens"), (99, None, "max_new_tokens")]
+)
+def test_a_last_message_that_was_cut_off_names_the_limit(max_len, budget, end):
+    class Cutting(ScriptedSampler):
+        def collect(self):
+            return [replace(sample, truncated=True) for sample in super().collect()]
+
+    (tree,) = grow(Cutting(lambda *_: "think", max_len), team=replace(AGENT, max_episode_tokens=budget))
+    assert tree.leaves[0].end == end
+
+
+def test_critics_and_saved_trees_hold_the_first_observation():
+    class Unseeded(Game):
+        async def reset(self, prompt):
+            return Start(f" Game {self.source.opened.index(self)}.")
+
+    (tree,) = grow(lambda *_: "1", environments=ScriptedEnvironments(Game, takes_every_message=True))
+    assert tree.to_json()["question"]["text"] == "Go." and "Go." in state_text(tree, tree.nodes[0])
+    (tree,) = grow(lambda *_: "1", (2,), environments=ScriptedEnvironments(Unseeded, takes_every_message=True))
+    assert [state_text(tree, leaf).split("\n")[0] for leaf in tree.leaves] == [
+        "Question: Q1 Game 0.",
+        "Question: Q1 Game 1.",
+    ]
+
+
+def test_a_first_observation_that_is_too_long_loses_only_its_episode():
+    class Wordy(Game):
+        async def reset(self, prompt):
+            return Start("x" * 99 if self.question.id == "set:1" else "")
+
+    source, questions = ScriptedEnvironments(Wordy, takes_every_message=True), [make_question(1), make_question(2)]
+    trees = grow(ScriptedSampler(lambda *_: "1", 50), environments=source, questions=questions)
+    assert [tree.leaves[0].end for tree in trees] == ["error", "environment"]
+
+
+def test_a_planner_is_never_retried_and_its_cut_call_stays_its_own(tmp_path):
+    team = make_team(tmp_path, [role | {"tools": "retry"} for role in DUO], max_turns=2)
+    assert [node.role for node in grow(lambda *_: "0", team=team)[0].nodes] == ["reasoner", "actor", "actor"]
+    (tree,) = grow(lambda *_: "!count SECRET", team=team, environments=ScriptedEnvironments())
+    assert [(node.end, node.context, len(node.results)) for node in tree.nodes[1:3]] == [
+        ("max_turns", "", 0),
+        (None, "", 1),
+    ]

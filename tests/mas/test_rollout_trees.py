@@ -90,7 +90,8 @@ def test_draws_depend_on_seed_and_question_alone(duo):
 
 def test_given_messages_are_replayed_not_sampled(duo):
     sampler = ScriptedSampler(numbers)
-    trees = grow(duo, (2,), [make_question()] * 2, sampler=sampler, given=[["one"], ["two"]])
+    said = [[Node(0, None, 0, "reasoner", False, text=text)] for text in ("one", "two")]
+    trees = grow(duo, (2,), [make_question()] * 2, sampler=sampler, given=said)
     assert [leaf.context for tree in trees for leaf in tree.leaves] == ["one", "one", "two", "two"]
     assert {turn.role for turn in sampler.turns} == {"actor"}
 
