@@ -127,7 +127,9 @@ def test_a_gym_class(tmp_path):
         wait_until(lambda: have_ended([pid]))
         assert (await episode.step(says("where"))).observation == "here"
         pid = int((tmp_path / "pid").read_text())
-        confused = await episode.fork()
+        stalled, confused = await episode.fork(), await episode.fork()
+        assert (await stalled.finish()).reward == -1
+        await stalled.close()
         assert (await confused.step(says("three"))).done and (await confused.finish()).reward == -1
         step = await episode.step(says("7"))
         assert (step.observation, step.done, step.truncated) == ("total 10", True, True)

@@ -115,3 +115,13 @@ def test_a_blocked_collect_returns_a_sample_submitted_later(server):
 def test_an_agent_s_raw_text_is_refused(server):
     with pytest.raises(InputError, match="needs a local model"):
         connect(server).raw_prompt("<|im_start|>")
+
+
+@pytest.mark.parametrize("status", [400, 413, 422])
+def test_what_a_teammate_wrote_cannot_end_the_run(server, status):
+    sampler = connect(server, tolerant=True)
+    server.fail("complete", status, status)
+    sampler.submit([Turn(0, "agent", sampler.prompt(QUESTION), 1, Sampling(), 0, is_prompted_by_model=True)])
+    assert sampler.collect()[0].refusal.kind == "blocked"
+    with pytest.raises(SetupError, match=f"answered {status}"):
+        ask(sampler, sampler.prompt(QUESTION))

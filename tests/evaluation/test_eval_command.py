@@ -302,7 +302,7 @@ def test_an_endpoint_s_thinking_is_saved_and_not_judged(server, tmp_path):
     assert result.stderr.count("thinking and no answer") == 1
 
 
-@pytest.mark.parametrize(("shares", "context"), [(False, "Plan"), (True, "<think>\nWhy\n</think>\n\nPlan")])
+@pytest.mark.parametrize(("shares", "context"), [(False, "Plan"), (True, "<\u200bthink>\nWhy\n<\u200b/think>\n\nPlan")])
 def test_the_task_says_whether_teammates_read_thinking(server, shares, context):
     change_task(share_thinking=shares)
     server.faults += [reply("stop", reasoning="Why", content="Plan")]

@@ -95,7 +95,9 @@ def test_neither_a_plain_mark_of_a_turn_nor_one_that_cleaning_joins_reaches_a_te
 
 def test_a_replayed_message_is_read_as_when_it_was_sampled(tmp_path):
     team = make_team(tmp_path, [DUO[0] | {"with_answer": True}, DUO[1]], reward_mode="strict")
-    tree, request = grow(team, "Yes", END, given=[[f"<think>Why</think>Plan{START}"]])
+    sampled, _ = grow(team, "<think>", "Why", "</think>", "Plan", START, END)
+    tree, request = grow(team, "Yes", END, given=[sampled.nodes[:1]])
+    assert tree.nodes[0].token_ids == sampled.nodes[0].token_ids
     assert tree.nodes[1].context == "Plan" and START in request.row[SPECIAL_TOKENS]
 
 
