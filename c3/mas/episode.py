@@ -90,7 +90,7 @@ class GrowingTree:
             state.sampling,
             derive_seed(self.seed, (*state.path, first) if state.path or first else None),
             affinity=self.index if is_long else None,
-            keep_cache=is_long,
+            keep_cache=is_long and len(state.nodes) + 1 < rollout.team.most_messages,
             is_prompted_by_model=bool(state.nodes),
         )
         draws: Sequence[Awaitable[Sample]]
