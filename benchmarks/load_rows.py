@@ -16,9 +16,9 @@ import pyarrow
 import pyarrow.parquet
 
 from c3.data.generators import generate_rows
+from c3.data.task_data import load_task_data
 from c3.data.writing import write_rows
-from c3.integration.marl_specs import load_task
-from c3.integration.task_datasets import load_task_data
+from c3.tasks.loading import load_task
 
 FORMATS = ("jsonl", "json", "csv", "parquet")
 TASK = "environment: {verifier: ifeval, eval_suites: [{holdout: 32}]}\n"

@@ -84,6 +84,6 @@ def fetch(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of a task file."""
-    from c3.integration.marl_specs import task_schema
+    from c3.tasks.loading import task_schema
 
     print(json.dumps(task_schema(), indent=1))

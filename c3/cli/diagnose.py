@@ -32,13 +32,13 @@ def diagnose(
     from c3.evaluation.models import load_critic
     from c3.evaluation.replay import Replayer
     from c3.evaluation.standalone import LocalModel
-    from c3.integration.episode_services import EpisodeServices, task_team
-    from c3.integration.flags import resolve_args
-    from c3.integration.marl_specs import load_task
-    from c3.integration.method import settle_method
     from c3.mas.sampler import Sampling
     from c3.report.run import read_description
     from c3.reproduce.replay import replay_flags
+    from c3.tasks.loading import load_task
+    from c3.tasks.settings import resolve_args
+    from c3.training.episode_services import EpisodeServices, task_team
+    from c3.training.method import settle_method
 
     saved, run = read_description(run), run.resolve()
     output = (output or run / "diagnostics.json").resolve()

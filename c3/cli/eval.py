@@ -53,10 +53,10 @@ def evaluate(
     from c3.evaluation.display import print_metrics, progress_bar
     from c3.evaluation.endpoint import SAMPLING_FIELDS, Quirks
     from c3.evaluation.standalone import Evaluation, LocalModel, ServedModel
-    from c3.integration.episode_services import EpisodeServices, task_team
-    from c3.integration.flags import resolve_args
-    from c3.integration.marl_specs import load_task
     from c3.mas.sampler import Sampling
+    from c3.tasks.loading import load_task
+    from c3.tasks.settings import resolve_args
+    from c3.training.episode_services import EpisodeServices, task_team
 
     quirks = Quirks(tuple(sorted({name.replace("-", "_") for name in omit or ()})), thinking_opened)
     for unknown in (name for name in quirks.omit if name not in SAMPLING_FIELDS):

@@ -32,12 +32,12 @@ def init(
 ) -> None:
     """Write a commented task for a data file. Every row is checked, and its verifier is detected."""
     from c3.data.overlap import fingerprint
-    from c3.data.scaffold import task_text
-    from c3.data.specs import Environment
-    from c3.data.validation import validated
+    from c3.data.task_data import load_task_data
     from c3.data.writing import write_lines
-    from c3.integration.marl_specs import Task
-    from c3.integration.task_datasets import load_task_data
+    from c3.tasks.scaffold import task_text
+    from c3.tasks.schema import Environment
+    from c3.tasks.task import Task
+    from c3.tasks.validation import validated
 
     if out.suffix.lower() not in (".yaml", ".yml"):
         raise InputError("the name of a task file ends in .yaml", file=out)

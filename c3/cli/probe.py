@@ -35,13 +35,13 @@ def probe(
     """Send a task's rewards worthless answers and the references. Exits 0, 1 on a finding or error, 2 on bad input."""
     from c3.cli.task_questions import load_questions, open_scorer
     from c3.errors import InputError
-    from c3.integration.flags import resolve_args
-    from c3.integration.marl_specs import load_task
     from c3.mas.team import load_team
     from c3.probe.battery import kind_named
     from c3.probe.findings import tally_rewards
     from c3.probe.report import Report
     from c3.probe.trials import Prober
+    from c3.tasks.loading import load_task
+    from c3.tasks.settings import resolve_args
     from openrlhf.settings import updated
 
     allowed = [kind_named(name) for name in allow or ()]

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from c3.data.question import Question
-from c3.integration.marl_specs import Task
-from c3.integration.scoring import remote_scorer
-from c3.integration.task_datasets import TaskData, load_task_data
-from c3.integration.task_job import adopt_reward_file
+from c3.data.task_data import TaskData, load_task_data
 from c3.rewards.pool import VerifierPool
 from c3.rewards.scorer import Scorer
+from c3.tasks.task import Task
+from c3.training.job import adopt_reward_file
+from c3.training.scoring import remote_scorer
 from openrlhf.settings import Settings
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from c3.data.paths import resolve_code
-from c3.data.specs import DatasetSpec, Environment
 from c3.errors import InputError, nearest
+from c3.tasks.schema import DatasetSpec, Environment
 from c3.verifiers.base import Row, VerifierSpec
 from c3.verifiers.hooks import has_group_rewards
 from c3.verifiers.registry import (

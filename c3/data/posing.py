@@ -14,8 +14,8 @@ from c3.data.judges import Judges, Specs
 from c3.data.prompts import prompt_columns, read_messages
 from c3.data.question import EPISODE_SEED, Question
 from c3.data.sources import Source
-from c3.data.specs import DatasetSpec
 from c3.errors import InputError
+from c3.tasks.schema import DatasetSpec
 from c3.verifiers.base import Message, Row
 from c3.verifiers.registry import build_verifier, reward_label
 

@@ -15,8 +15,8 @@ from c3.data.paths import find_path, looks_like_hub_id, missing_file
 from c3.data.public import ReducedSplit, fetch_hint, public_set
 from c3.data.question import EPISODE_SEED
 from c3.data.readers import DATA_SUFFIXES, clean_rows, data_suffix, read_rows
-from c3.data.specs import DatasetSpec
 from c3.errors import InputError, nearest
+from c3.tasks.schema import DatasetSpec
 from c3.verifiers.modebench_tasks import load_split, split_names
 
 Use = Literal["train", "eval"]

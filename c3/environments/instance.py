@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import reprlib
 
-from c3.data.specs import Environment
 from c3.environments.base import Start
 from c3.environments.hosting.links import Channel, Hosts
 from c3.environments.hosting.requests import Failure, Reply, Request, Reset, Restore, Snapshot
 from c3.environments.hosting.workers import SETUP_SECONDS
 from c3.errors import InputError, ProviderError
+from c3.tasks.schema import Environment
 
 _brief = reprlib.Repr()
 _brief.maxother = 300

@@ -18,7 +18,7 @@ from c3.environments.hosting.requests import Describe, Failure, Reply, Request, 
 from c3.environments.hosting.workers import SETUP_SECONDS
 from c3.environments.plan import PYTHON, RETRY, Plan
 from c3.errors import InputError, SetupError
-from c3.integration.marl_specs import Task
+from c3.tasks.task import Task
 from openrlhf.run_folder.user_code import user_files
 
 _REFERENCE = re.compile(r"(.+\.py|[\w.]+):[\w.]+")

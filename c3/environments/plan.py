@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from c3.data.specs import Environment
+from c3.tasks.schema import Environment
 
 PYTHON = "python"
 RETRY = "retry"

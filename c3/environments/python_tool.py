@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from c3.data.specs import Environment
 from c3.environments.base import CallStatus, ToolResult, ToolSchema
 from c3.environments.plan import PYTHON
 from c3.environments.results import tool_result
 from c3.sandbox.base import Limits, python_program
 from c3.sandbox.providers import open_sandbox
+from c3.tasks.schema import Environment
 
 PYTHON_SCHEMA: ToolSchema = {
     "type": "function",

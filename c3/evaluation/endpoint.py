@@ -17,6 +17,7 @@ from c3.environments.base import ToolCall, ToolResult, ToolSchema
 from c3.errors import InputError, SetupError
 from c3.evaluation import endpoint_messages
 from c3.evaluation.endpoint_messages import joined
+from c3.evaluation.endpoint_url import public_url
 from c3.mas.chat import Chat
 from c3.mas.sampler import Prompt, Refusal, Sample, Turn, messages_after
 from c3.mas.seeds import derive_seed
@@ -226,23 +227,6 @@ class EndpointSampler:
     def _explain(self, what: str, response: httpx.Response) -> str:
         text = response.text.replace(self._api_key, "[key]") if self._api_key else response.text
         return f"{public_url(self.url)} {what}: {text[:500]}"
-
-
-def chat_url(base: str) -> httpx.URL:
-    """The chat route under a base such as `http://localhost:8000/v1`. A bare host gets `/v1`."""
-    try:
-        url = httpx.URL(base)
-    except httpx.InvalidURL as error:
-        raise InputError(f"--endpoint is not a URL: {error}") from None
-    if url.scheme not in ("http", "https") or not url.host:
-        raise InputError("--endpoint must start with http:// or https://, as in http://localhost:8000/v1")
-    path = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
-    return url.copy_with(path=f"{path}/chat/completions")
-
-
-def public_url(url: httpx.URL) -> str:
-    """Without the parts that may hold a secret."""
-    return str(url.copy_with(userinfo=b"", query=None))
 
 
 def _pause(state: RetryCallState) -> float:

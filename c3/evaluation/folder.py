@@ -11,8 +11,8 @@ from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from c3.data.documents import read_document
 from c3.errors import InputError
+from c3.tasks.documents import read_document
 
 FORMAT_VERSION = 1
 ANSWERS = "answers.jsonl"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean, pstdev
 from typing import get_args
 
@@ -14,7 +14,7 @@ from c3.mas.tree import Node, Tree
 from c3.verifiers.base import Status
 
 
-def rollout_metrics(trees: Sequence[Tree]) -> dict[str, float]:
+def rollout_metrics(trees: Sequence[Tree], untrained: Collection[str] = ()) -> dict[str, float]:
     """Rewards are the verifier's own. A mean of nothing is absent, never 0. Call it once nodes have their credit."""
     seen: dict[str, list[float]] = defaultdict(list)
     for tree in trees:
@@ -26,7 +26,7 @@ def rollout_metrics(trees: Sequence[Tree]) -> dict[str, float]:
             seen["groups_without_signal"].append(tied(rewards))
             seen["distinct_response_rate"].append(_distinct(tree.leaves))
         if len({node.role for node in tree.nodes}) > 1:
-            _observe_roles(tree, seen)
+            _observe_roles(tree, seen, untrained)
 
     metrics = {key: fmean(numbers) for key, numbers in seen.items()}
     if "reward_mean" in seen:
@@ -56,13 +56,14 @@ def _observe_message(node: Node, seen: dict[str, list[float]], prefix: str) -> N
         seen[f"{prefix}context_cut_rate"].append(node.context_cut)
 
 
-def _observe_roles(tree: Tree, seen: dict[str, list[float]]) -> None:
+def _observe_roles(tree: Tree, seen: dict[str, list[float]], untrained: Collection[str]) -> None:
     shape = tree.parents
     rewards, keys = mean_rewards(shape, tree.rewards), comparison_keys(shape)
     for group in groups((node.id, (keys[node.id], node.role)) for node in tree.nodes):
         nodes = [tree.nodes[member] for member in group]
         prefix = f"role/{nodes[0].role}/"
-        seen[f"{prefix}groups_without_signal"].append(tied([r for i in group if (r := rewards[i]) is not None]))
+        if nodes[0].role not in untrained:
+            seen[f"{prefix}groups_without_signal"].append(tied([r for i in group if (r := rewards[i]) is not None]))
         if len(nodes) > 1:
             seen[f"{prefix}distinct_response_rate"].append(_distinct(nodes))
         for node in nodes:

@@ -15,7 +15,8 @@ from c3.data.question import Question
 from c3.environments.base import Environments
 from c3.errors import InputError
 from c3.evaluation import folder
-from c3.evaluation.endpoint import EndpointSampler, Quirks, chat_url, public_url
+from c3.evaluation.endpoint import EndpointSampler, Quirks
+from c3.evaluation.endpoint_url import chat_url, public_url
 from c3.evaluation.models import find_models, load_sampler, load_tokenizer, shortest_context
 from c3.evaluation.suites import evaluate
 from c3.mas.prompts import tokens_needed

@@ -1,1 +1,1 @@
-"""Joins task files to the trainer."""
+"""A public import path. The code is in `c3.tasks` and `c3.training`."""

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from c3.data.documents import read_document
 from c3.data.paths import find_path, missing_file
 from c3.data.text import read_lines
 from c3.errors import InputError
+from c3.tasks.documents import read_document
 
 _LONGEST_LINE = 2**20
 _OUR_OWN_ARGUMENTS = (

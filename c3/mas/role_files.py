@@ -10,13 +10,13 @@ from typing import Annotated
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, field_validator
 
 from c3.data.columns import PROMPT_COLUMNS
-from c3.data.documents import read_document
-from c3.data.keys import Count
 from c3.data.paths import resolve_code, resolve_model
 from c3.errors import InputError, nearest
 from c3.mas.chat import load_chat
 from c3.mas.roles import Agent, Role
 from c3.mas.template import parse_template
+from c3.tasks.documents import read_document
+from c3.tasks.keys import Count
 
 _ROLE_NAME = re.compile(r"\w[\w -]{0,63}")  # it names a folder and a metric
 _Exact = Annotated[str, StringConstraints(strip_whitespace=False, min_length=1)]

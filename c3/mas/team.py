@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from c3.errors import InputError
 from c3.mas.chat import load_chat
 from c3.mas.cleaning import clean_math
 from c3.mas.role_files import load_roles
 from c3.mas.roles import Role
+from c3.tasks.task import Task
 from openrlhf.settings import Settings
-
-if TYPE_CHECKING:
-    from c3.integration.marl_specs import Task
 
 
 @dataclass(frozen=True)

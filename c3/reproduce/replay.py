@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from c3.integration.flags import resolve_args
-from c3.integration.marl_specs import load_task
-from c3.integration.recorded_settings import BEFORE_THE_SETTING
-from c3.integration.task_job import build_job
 from c3.reproduce.saved_task import changed_documents, restore_task, task_folder, without_credentials
+from c3.tasks.loading import load_task
+from c3.tasks.recorded_settings import BEFORE_THE_SETTING
+from c3.tasks.settings import resolve_args
+from c3.training.job import build_job
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
 from openrlhf.run_folder.metadata import differences
 from openrlhf.run_folder.provenance import foreign_repository

@@ -10,8 +10,8 @@ from typing import Any, cast
 
 import yaml
 
-from c3.data.documents import read_document
 from c3.data.paths import find_path
+from c3.tasks.documents import read_document
 from openrlhf.run_folder.documents import redacted_copy
 from openrlhf.run_folder.record import Document, RunRecord
 from openrlhf.run_folder.redaction import REDACTED, secret_values

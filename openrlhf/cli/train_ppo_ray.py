@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 
 from c3.errors import C3Error, InputError, full_disk_message
-from c3.integration.flags import trainer_flags
-from c3.integration.marl_specs import load_task
+from c3.tasks.loading import load_task
+from c3.tasks.settings import trainer_flags
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
 from openrlhf.run_folder.metadata import redact_text, secret_values
 from openrlhf.settings import flat
@@ -44,7 +44,7 @@ def main(argv: Sequence[str]) -> int:
 def _run_task(name: str, argv: Sequence[str], secrets: list[str]) -> int:
     signals = StopSignals()
     task = load_task(name)  # A mistake in it is reported before the slower imports.
-    from c3.integration.task_job import build_job, plan_lines
+    from c3.training.job import build_job, plan_lines
     from openrlhf.trainer.launch import run_job
 
     job = build_job(task, argv)

@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 from c3.errors import C3Error
-from c3.integration.marl_specs import load_task
 from c3.mas.team import load_team
+from c3.tasks.loading import load_task
 
 
 def main(folder: Path) -> None:

@@ -21,7 +21,7 @@ import openrlhf.cli.train_ppo_ray
 import openrlhf.cli.upstream_train_ppo_ray
 import openrlhf.trainer.ppo_trainer
 import openrlhf.trainer.ppo_trainer_plugins
-from c3.integration.marl_specs import load_task
+from c3.tasks.loading import load_task
 
 used = [module.__file__ for name, module in sys.modules.items() if name.partition(".")[0] in ("c3", "openrlhf")]
 used.append(str(load_task("demo").path))

@@ -7,10 +7,10 @@ from c3.cli.main import app
 from c3.data.generators import GENERATORS
 from c3.data.public import PUBLIC_SETS
 from c3.data.readers import read_rows
+from c3.data.task_data import load_task_data
 from c3.errors import InputError
-from c3.integration.flags import resolve_args
-from c3.integration.marl_specs import load_task, task_schema
-from c3.integration.task_datasets import load_task_data
+from c3.tasks.loading import load_task, task_schema
+from c3.tasks.settings import resolve_args
 from support.task_files import load_data, sums, write_jsonl
 
 

@@ -36,8 +36,8 @@ sys.addaudithook(refuse_other_hosts)
 
 from c3.cli.main import app
 from c3.errors import InputError
-from c3.integration.marl_specs import load_task
-from c3.integration.task_datasets import load_task_data
+from c3.tasks.loading import load_task
+from c3.data.task_data import load_task_data
 
 data = load_task_data(load_task("task.yaml"))
 app(["data", "fetch", "gsm8k"], standalone_mode=False)

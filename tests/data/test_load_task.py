@@ -6,14 +6,14 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from c3.data.documents import read_document
 from c3.data.paths import packaged_tasks
+from c3.data.task_data import load_task_data
 from c3.errors import InputError
-from c3.integration.flags import resolve_args
-from c3.integration.marl_specs import load_task, task_schema
-from c3.integration.method import settle_method
-from c3.integration.task_datasets import load_task_data
 from c3.mas.team import load_team
+from c3.tasks.documents import read_document
+from c3.tasks.loading import load_task, task_schema
+from c3.tasks.settings import resolve_args
+from c3.training.method import settle_method
 from support.task_files import sums, write_jsonl, write_task
 
 SCHEMA = Path(__file__).parents[2] / "configs" / "task.schema.json"
@@ -192,8 +192,8 @@ def test_the_schema_refuses_mistakes(document):
 
 def test_loading_a_task_imports_nothing_heavy():
     code = (
-        "import sys; from c3.integration import marl_specs, task_datasets;"
-        "task_datasets.load_task_data(marl_specs.load_task('paper_math'), download=False);"
+        "import sys; from c3.integration import marl_specs; from c3.data import task_data;"
+        "task_data.load_task_data(marl_specs.load_task('paper_math'), download=False);"
         "print({'torch', 'ray', 'transformers', 'datasets', 'pyarrow', 'sympy'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

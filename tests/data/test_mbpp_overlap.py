@@ -3,9 +3,9 @@
 import pytest
 
 from c3.data import sources
+from c3.data.task_data import load_task_data
 from c3.errors import InputError
-from c3.integration.marl_specs import load_task
-from c3.integration.task_datasets import load_task_data
+from c3.tasks.loading import load_task
 from support.task_files import load_data, write_jsonl
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from c3.data.documents import read_document
 from c3.errors import InputError
+from c3.tasks.documents import read_document
 
 
 def read(tmp_path, text, name="a.yaml", encoding="utf-8"):

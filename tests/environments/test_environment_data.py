@@ -5,8 +5,8 @@ import json
 import pytest
 
 from c3.cli.probe import probe
+from c3.data.task_data import load_task_data
 from c3.errors import InputError
-from c3.integration.task_datasets import load_task_data
 from support.episodes_by_hand import task_with
 
 

@@ -13,10 +13,10 @@ from c3.cli.main import app
 from c3.credit.critics import state_text
 from c3.errors import InputError
 from c3.evaluation.models import load_critic
-from c3.integration.flags import resolve_args
-from c3.integration.marl_specs import load_task
-from c3.integration.task_job import build_job
 from c3.mas.tree import Node, Tree
+from c3.tasks.loading import load_task
+from c3.tasks.settings import resolve_args
+from c3.training.job import build_job
 from openrlhf.run_folder.metadata import write_run
 from support.scripted_team import make_question
 from support.tiny_model import make_tiny_model

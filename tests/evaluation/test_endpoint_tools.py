@@ -8,7 +8,8 @@ import pytest
 from c3.environments.base import ToolCall, ToolResult
 from c3.errors import InputError, SetupError
 from c3.evaluation import endpoint
-from c3.evaluation.endpoint import EndpointSampler, chat_url
+from c3.evaluation.endpoint import EndpointSampler
+from c3.evaluation.endpoint_url import chat_url
 from c3.mas.sampler import Sample, Sampling, Turn
 from support.chat_templates import LOOKUP
 from support.http_standin import StandIn

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from c3.cli.main import app
 from c3.errors import InputError, SetupError
-from c3.evaluation.endpoint import chat_url
+from c3.evaluation.endpoint_url import chat_url
 from c3.evaluation.folder import claimed
 from c3.evaluation.models import find_models
 from support.scripted_team import DUO

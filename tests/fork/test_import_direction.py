@@ -17,7 +17,7 @@ LIGHT = [
     "c3/credit",
     "c3/data",
     "c3/environments",
-    "c3/integration/marl_specs.py",
+    "c3/tasks",
     "c3/mas",
     "c3/probe",
     "c3/processes",
@@ -63,9 +63,9 @@ def imports(path):
         ("c3/processes", r"c3\.(?!errors|processes)\w+|openrlhf"),
         ("c3/services", r"c3\.(?!errors|services)\w+|openrlhf"),
         ("c3/sandbox", r"c3\.(?!errors|processes|services|sandbox)\w+|openrlhf"),
-        ("c3/verifiers", "c3.rewards|c3.mas|c3.credit|c3.integration|c3.evaluation|c3.probe|openrlhf"),
-        ("c3/rewards", "c3.mas|c3.credit|c3.integration|c3.evaluation|c3.probe|openrlhf"),
-        ("c3/probe", "c3.mas|c3.credit|c3.integration|c3.evaluation|openrlhf|ray"),
+        ("c3/verifiers", "c3.rewards|c3.mas|c3.credit|c3.training|c3.evaluation|c3.probe|openrlhf"),
+        ("c3/rewards", "c3.mas|c3.credit|c3.training|c3.evaluation|c3.probe|openrlhf"),
+        ("c3/probe", "c3.mas|c3.credit|c3.training|c3.evaluation|openrlhf|ray"),
     ],
 )
 def test_imports_point_one_way(place, forbidden):

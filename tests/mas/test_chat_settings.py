@@ -5,12 +5,12 @@ import json
 import pytest
 
 from c3.errors import InputError
-from c3.integration.flags import resolve_args
-from c3.integration.marl_specs import load_task
 from c3.mas.chat import load_chat
 from c3.mas.rollout import grow_trees
 from c3.mas.sampler import Sampling, TokenSampler
 from c3.mas.team import load_team
+from c3.tasks.loading import load_task
+from c3.tasks.settings import resolve_args
 from openrlhf.engine.protocol import Completion
 from support.scripted_team import DUO, FunctionScorer, make_question
 from support.tiny_model import make_tokenizer

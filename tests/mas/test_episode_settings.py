@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from c3.errors import InputError
-from c3.integration.task_job import build_job
+from c3.training.job import build_job
 
 A, B = {"role": "a", "prompt": "A."}, {"role": "b", "prompt": "B.", "depends_on": "a"}
 SERVED = {"model": "m", "endpoint": "http://127.0.0.1:1/v1"}

@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from c3.errors import InputError
-from c3.integration.marl_specs import load_task
 from c3.mas.cleaning import clean_math
 from c3.mas.fanout import parse_fanout, resolve_fanout
 from c3.mas.prompts import role_messages
 from c3.mas.team import load_roles, load_team
 from c3.mas.template import parse_template
+from c3.tasks.loading import load_task
 from support.scripted_team import DUO, make_question, make_team
 
 SHIPPED = sorted((Path(__file__).parents[2] / "configs" / "roles").glob("*.json"))

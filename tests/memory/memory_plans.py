@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from c3.integration.flags import resolve_args
-from c3.integration.marl_specs import load_task
-from c3.integration.method import settle_method
 from c3.mas.team import load_team
+from c3.tasks.loading import load_task
+from c3.tasks.settings import resolve_args
+from c3.training.method import settle_method
 from openrlhf.memory.machines import described_nodes
 from openrlhf.memory.plan import MemoryPlan
 from openrlhf.memory.shapes import shape_of

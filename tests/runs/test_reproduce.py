@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from c3.integration.task_job import build_job
 from c3.reproduce.replay import list_differences, replay_flags
+from c3.training.job import build_job
 from openrlhf.run_folder.metadata import read_run, write_run
 from support.task_files import sums, write_jsonl
 from support.tiny_model import make_tiny_model

@@ -10,7 +10,7 @@ import yaml
 from c3.data.question import Question
 from c3.environments.base import Action, ToolCall
 from c3.environments.loading import open_environments
-from c3.integration.marl_specs import load_task
+from c3.tasks.loading import load_task
 
 USER_FILES = Path(__file__).parents[1] / "environments" / "user_files"
 QUESTION = Question("set:1", "set", [{"role": "user", "content": "Go."}], {"answer": "7"}, ())

@@ -56,7 +56,7 @@ def python_names():
 
 
 def trainer_flags():
-    from c3.integration.flags import trainer_flags
+    from c3.tasks.settings import trainer_flags
 
     flags, facts = trainer_flags(), {}
     for name in flags.names():

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from c3.integration.marl_specs import load_task
-from c3.integration.task_datasets import load_task_data
+from c3.data.task_data import load_task_data
+from c3.tasks.loading import load_task
 
 
 def sums(count, start=0):

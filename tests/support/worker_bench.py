@@ -8,14 +8,14 @@ import ray
 import torch
 from transformers import AutoTokenizer
 
-from c3.integration.episode_services import EpisodeServices
-from c3.integration.experiences import tree_group
-from c3.integration.flags import resolve_args
-from c3.integration.marl_specs import load_task
-from c3.integration.method import settle_method
-from c3.integration.plugin import TaskPlugin
 from c3.mas.team import load_team
 from c3.mas.tree import Node, Tree
+from c3.tasks.loading import load_task
+from c3.tasks.settings import resolve_args
+from c3.training.episode_services import EpisodeServices
+from c3.training.experiences import tree_group
+from c3.training.method import settle_method
+from c3.training.plugin import TaskPlugin
 from c3.verifiers.base import Verdict
 from openrlhf.settings import updated
 from openrlhf.trainer.cluster import worker_environment

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from c3.integration.scoring import ErrorWatch
+from c3.training.scoring import ErrorWatch
 from c3.verifiers.base import Verdict
 from openrlhf.settings import Settings, updated
 from openrlhf.trainer.batch_feed import BatchFeed, Position

@@ -5,8 +5,8 @@ from unittest import mock
 import pytest
 import ray
 
-from c3.integration.flags import resolve_args
-from c3.integration.marl_specs import load_task
+from c3.tasks.loading import load_task
+from c3.tasks.settings import resolve_args
 from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.settings import updated
 from openrlhf.trainer import placement as placing

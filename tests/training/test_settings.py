@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from c3.errors import InputError
-from c3.integration.flags import resolve_args, trainer_flags
-from c3.integration.marl_specs import load_task
-from c3.integration.task_job import build_job, plan_lines
+from c3.tasks.loading import load_task
+from c3.tasks.settings import resolve_args, trainer_flags
+from c3.training.job import build_job, plan_lines
 from openrlhf.cli import upstream_train_ppo_ray
 from openrlhf.cli.train_ppo_ray import main
 from openrlhf.cli.train_ppo_ray_tooling import FlagError

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from c3.errors import InputError
-from c3.integration.flags import normalize_settings, resolve_args, trainer_flags
-from c3.integration.marl_specs import load_task
-from c3.integration.recorded_settings import kept_defaults
+from c3.tasks.loading import load_task
+from c3.tasks.recorded_settings import kept_defaults
+from c3.tasks.settings import normalize_settings, resolve_args, trainer_flags
 from openrlhf.cli import upstream_train_ppo_ray
 from openrlhf.cli.train_ppo_ray import main
 from openrlhf.settings import Settings, flat, updated

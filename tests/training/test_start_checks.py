@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from c3.integration.task_job import build_job
+from c3.training.job import build_job
 from openrlhf.cli.train_ppo_ray import main
 from openrlhf.memory.machines import described_nodes
 from openrlhf.run_folder.files import hold

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import ray
 
-from c3.integration.task_job import build_job
+from c3.training.job import build_job
 from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.trainer import assembly
 from support.tiny_model import make_tokenizer

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from c3.data.generators.arithmetic import ArithmeticOptions, arithmetic_rows
 from c3.data.generators.instructions import InstructionOptions, instruction_rows
 from c3.data.generators.lockers import LockerOptions, locker_rows
-from c3.data.validation import validated
 from c3.errors import InputError, nearest
+from c3.tasks.validation import validated
 from c3.verifiers import modebench_tasks
 
 DEFAULT_COUNT = 512

@@ -41,7 +41,8 @@ def served_roles(team: Team) -> list[Role]:
 
 def served_sampler(role: Role, file: Path | None) -> EndpointSampler:
     """It contacts nothing yet."""
-    from c3.evaluation.endpoint import EndpointSampler, chat_url
+    from c3.evaluation.endpoint import EndpointSampler
+    from c3.evaluation.endpoint_url import chat_url
 
     agent = role.agent
     assert agent and agent.endpoint and agent.model
@@ -58,7 +59,7 @@ def served_sampler(role: Role, file: Path | None) -> EndpointSampler:
 
 
 def endpoint_records(team: Team) -> dict[str, EndpointRecord]:
-    from c3.evaluation.endpoint import chat_url, public_url
+    from c3.evaluation.endpoint_url import chat_url, public_url
 
     return {
         role.name: {"url": public_url(chat_url(agent.endpoint)), "model": agent.model}

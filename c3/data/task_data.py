@@ -17,9 +17,9 @@ from c3.data.overlap import hold_out, overlap_warnings
 from c3.data.posing import pose_set, rows_digest
 from c3.data.question import Question
 from c3.data.sources import Source, Use, default_name, open_source
-from c3.data.specs import DatasetSpec
 from c3.errors import InputError
-from c3.integration.marl_specs import Task
+from c3.tasks.schema import DatasetSpec
+from c3.tasks.task import Task
 from c3.verifiers.base import VerifierSpec
 
 __all__ = ["TaskData", "load_task_data"]

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from c3.data.question import Question
+from c3.data.task_data import TaskData
 from c3.environments.base import Environments
 from c3.errors import InputError
-from c3.integration.task_datasets import TaskData
 from c3.mas.prompts import has_room, tokens_needed
 from c3.mas.sampler import Sampling, TokenSampler
 from c3.mas.team import Team

@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from c3.credit.ledger import ledger_entry
+from c3.data.task_data import TaskData
 from c3.evaluation.episode_metrics import episode_metrics
 from c3.evaluation.rollout_metrics import rollout_metrics
 from c3.evaluation.suites import evaluate
 from c3.evaluation.verifier_metrics import judged_group
-from c3.integration.episode_services import EpisodeServices
-from c3.integration.marl_specs import Task
-from c3.integration.method import TEAM_ALGORITHMS, Method
-from c3.integration.scoring import ErrorWatch
-from c3.integration.task_datasets import TaskData
 from c3.mas.rollout import grow_trees
 from c3.mas.sampler import Sampling, TokenSampler
 from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
+from c3.tasks.task import Task
+from c3.training.episode_services import EpisodeServices
+from c3.training.method import TEAM_ALGORITHMS, Method
+from c3.training.scoring import ErrorWatch
 from c3.verifiers.hooks import with_group_rewards
 from openrlhf.run_folder.files import StepFile
 from openrlhf.settings import Settings
@@ -50,7 +50,7 @@ class TaskPlugin(TrainerPlugin):
         self._has_clipped = self._has_cut_most = self._has_filled_most = False
 
     def start(self, trainer: PluginTrainer) -> None:
-        from c3.integration.team_credit import TeamCredit
+        from c3.training.team_credit import TeamCredit
 
         self.trainer = trainer
         engines = {role: trainer.learners[policy].engine for role, policy in self.method.policy_of_role.items()}
@@ -72,7 +72,7 @@ class TaskPlugin(TrainerPlugin):
         return self.data.epoch(epoch, self.args.train.seed)
 
     def rollouts(self, groups: list[Group], prompts: Sequence[Any], seed: int) -> list[Group]:
-        from c3.integration.experiences import tree_group
+        from c3.training.experiences import tree_group
 
         self._episode_services.drop_prefixes()
         trees = grow_trees(
@@ -94,7 +94,7 @@ class TaskPlugin(TrainerPlugin):
                         group.rows[leaf.id].rewards.fill_(reward)
 
     def advantages(self, batch: Batch) -> None:
-        from c3.integration.experiences import copy_credits_to_tokens, leaf_rewards, outcome, single_agent_credits
+        from c3.training.experiences import copy_credits_to_tokens, leaf_rewards, outcome, single_agent_credits
 
         learners = self.trainer.learners
         if self.method.algorithm in TEAM_ALGORITHMS:
@@ -151,7 +151,8 @@ class TaskPlugin(TrainerPlugin):
             return
         # Filtered groups count too: the curve shows how the policy does, not what was kept.
         trees = [group.source for group in (*batch.groups, *batch.discarded)]
-        metrics |= rollout_metrics(trees) | (episode_metrics(trees) if self.team.is_multi_turn else {})
+        metrics |= rollout_metrics(trees, [role.name for role in self.team.roles if role.agent])
+        metrics |= episode_metrics(trees) if self.team.is_multi_turn else {}
         self._report_truncation(step, metrics.get("truncated_rate", 0), metrics.get("thinking_cut_rate", 0))
         if (full := metrics.get("episode/end/max_len", 0)) >= _MOSTLY_FULL and not self._has_filled_most:
             self._has_filled_most = True

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from c3.integration.method import TEAM_ALGORITHMS, Method
-from c3.integration.setting_rules import LORA_RATE
+from c3.tasks.setting_rules import LORA_RATE
+from c3.training.method import TEAM_ALGORITHMS, Method
 from openrlhf.settings import Settings, flat
 
 Rule = tuple[str, object, str]

@@ -7,11 +7,11 @@ from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from c3.data.documents import read_document
 from c3.data.paths import find_path, missing_file
 from c3.data.question import Question
 from c3.errors import InputError
 from c3.rewards.scorer import Scorer, ScoreRequest
+from c3.tasks.documents import read_document
 from c3.verifiers.base import Verdict, VerifierSpec
 from openrlhf.settings import Settings
 from openrlhf.trainer.cluster import has_cluster, living_nodes

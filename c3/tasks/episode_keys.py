@@ -6,8 +6,8 @@ from typing import Literal, Self
 
 from pydantic import JsonValue, field_validator, model_validator
 
-from c3.data.keys import Count, Number, Positive, Section, Text
 from c3.sandbox.providers import SandboxSettings
+from c3.tasks.keys import Count, Number, Positive, Section, Text
 
 
 class ToolSandbox(Section, SandboxSettings):

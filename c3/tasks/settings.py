@@ -6,12 +6,12 @@ import functools
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from c3.data.documents import read_document
 from c3.data.paths import find_path, packaged_tasks
 from c3.errors import InputError
-from c3.integration.setting_rules import check_setting, complete
+from c3.tasks.documents import read_document
+from c3.tasks.setting_rules import check_setting, complete
+from c3.tasks.task import Task
 from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags, split_flags
 from openrlhf.settings import Settings
 from openrlhf.settings.catalog import ENTRIES
@@ -19,9 +19,6 @@ from openrlhf.settings.parser import build_parser
 from openrlhf.settings.values import from_flags
 from openrlhf.trainer.ppo_trainer_plugins import load_plugin
 from openrlhf.utils.errors import UsageError
-
-if TYPE_CHECKING:
-    from c3.integration.marl_specs import Task
 
 _COMMAND_LINE_ONLY = {"help", *(name for name, entry in ENTRIES.items() if not entry.usage.in_files)}
 

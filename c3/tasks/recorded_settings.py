@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from c3.integration.flags import trainer_flags
+from c3.tasks.settings import trainer_flags
 from openrlhf.cli.train_ppo_ray_tooling import FlagError
 from openrlhf.run_folder.record import RunRecord
 from openrlhf.run_folder.redaction import REDACTED

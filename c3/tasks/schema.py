@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema, field_validator, model_validator
 
-from c3.data.episode_keys import EpisodeKeys
-from c3.data.keys import Count, NotNegative, Positive, Section, Text
+from c3.tasks.episode_keys import EpisodeKeys
+from c3.tasks.keys import Count, NotNegative, Positive, Section, Text
 
 
 def _whole(value: object) -> object:

@@ -10,17 +10,17 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from c3.data.episode_keys import EpisodeKeys
 from c3.data.question import Question
 from c3.environments.base import Environments
 from c3.environments.loading import environment_files, open_environments
 from c3.errors import InputError, ProviderError, SetupError, nearest
-from c3.integration.marl_specs import Task
-from c3.integration.untrained_roles import frozen_roles, greet, served_roles, served_sampler
 from c3.mas.roles import Role
 from c3.mas.rollout import Services
 from c3.mas.sampler import Sampler, Sampling, TokenSampler
 from c3.mas.team import Team, load_team
+from c3.tasks.episode_keys import EpisodeKeys
+from c3.tasks.task import Task
+from c3.training.untrained_roles import frozen_roles, greet, served_roles, served_sampler
 from openrlhf.engine.protocol import Engine
 from openrlhf.settings import Settings
 from openrlhf.trainer.frozen import FrozenEngine

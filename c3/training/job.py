@@ -7,19 +7,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from c3.data.task_data import load_task_data
 from c3.errors import InputError
-from c3.integration.episode_services import EpisodeServices, task_team
-from c3.integration.episode_warnings import episode_warnings
-from c3.integration.flags import resolve_args
-from c3.integration.idle_settings import mode_warnings, placement_warnings
-from c3.integration.marl_specs import Task, load_task
-from c3.integration.method import most_rows, settle_method
-from c3.integration.plugin import TaskPlugin
-from c3.integration.prompt_lengths import fit_prompts
-from c3.integration.recorded_settings import BEFORE_THE_SETTING, default_settings, defaults_of_run, kept_defaults
-from c3.integration.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
-from c3.integration.task_datasets import load_task_data
-from c3.integration.untrained_roles import check_temperatures, endpoint_records, frozen_roles, served_roles
+from c3.tasks.loading import load_task
+from c3.tasks.recorded_settings import BEFORE_THE_SETTING, default_settings, defaults_of_run, kept_defaults
+from c3.tasks.settings import resolve_args
+from c3.tasks.task import Task
+from c3.training.episode_services import EpisodeServices, task_team
+from c3.training.episode_warnings import episode_warnings
+from c3.training.idle_settings import mode_warnings, placement_warnings
+from c3.training.method import most_rows, settle_method
+from c3.training.plugin import TaskPlugin
+from c3.training.prompt_lengths import fit_prompts
+from c3.training.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
+from c3.training.untrained_roles import check_temperatures, endpoint_records, frozen_roles, served_roles
 from openrlhf.run_folder.files import locate_run
 from openrlhf.run_folder.metadata import describe_run
 from openrlhf.run_folder.record import RunRecord

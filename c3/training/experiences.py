@@ -11,8 +11,8 @@ import torch
 
 from c3.credit.group import GROUP_ESTIMATORS, group_credit
 from c3.credit.shape import Credits, leaves, path_to
-from c3.integration.team_credit import Outcome
 from c3.mas.tree import Tree
+from c3.training.team_credit import Outcome
 from openrlhf.trainer.ppo_trainer_plugins import UNTRAINED, Group
 from openrlhf.trainer.ppo_utils.batch_plan import make_row
 from openrlhf.trainer.ppo_utils.turn_rows import as_turns

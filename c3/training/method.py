@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from c3.credit.group import GROUP_ESTIMATORS
-from c3.data.documents import read_document
 from c3.data.paths import find_path, resolve_model
 from c3.errors import InputError, nearest
 from c3.mas.fanout import Fanout, independent, resolve_fanout
 from c3.mas.roles import Role
 from c3.mas.team import Team
+from c3.tasks.documents import read_document
 from openrlhf.settings import Settings
 from openrlhf.trainer.job import PolicySpec
 from openrlhf.trainer.ppo_trainer_plugins import SHARED_POLICY

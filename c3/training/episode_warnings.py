@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from c3.integration.marl_specs import Task
 from c3.mas.team import Team
+from c3.tasks.task import Task
 from openrlhf.settings import Settings
 
 
