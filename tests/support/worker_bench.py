@@ -87,7 +87,7 @@ def setup(bench, folder, model, ranks, *flags, reference=None, with_engine=False
         "learners": {"policy": learner},
         "tokenizer": tokenizer,
         "text_critic": None,
-        "frozen": {},
+        "frozen": None,  # A frozen role then loads in this process.
         "run_dir": folder,
     }
     plugin.start(SimpleNamespace(args=args, **trainer))
