@@ -14,25 +14,11 @@ from functools import lru_cache
 from itertools import pairwise
 
 from c3.data.limits import MAX_ROW_CHARS, check_size
+from c3.data.names import ANSWER_COLUMNS, KNOWN_COLUMNS, NESTED_COLUMNS, NUMBER_COLUMNS, PROMPT_COLUMNS
+from c3.data.published import with_ground_truth
 from c3.data.strict_json import parse_json
 from c3.errors import InputError
 
-PROMPT_COLUMNS = (
-    *("input", "question", "problem", "prompt", "instruction", "query", "text", "messages", "conversations"),
-    "problem_statement",
-)
-ANSWER_COLUMNS = ("answer", "golden", "label", "target", "ground_truth", "solution")
-# Only these are decoded unasked: an answer such as "[1, 2]" and a response in JSON are text.
-_NESTED_COLUMNS = frozenset(
-    {"instruction_id_list", "kwargs", "meta", "verification_info", "official_tests", "grader_files"}
-    | {"test_list", "challenge_test_list", "test_imports", "test_cases", "test_names"}
-)
-_NUMBER_COLUMNS = frozenset({"level", "time_limit", "memory_limit", "score_precision", "episode_seed"})
-_KNOWN_COLUMNS = frozenset(
-    {*PROMPT_COLUMNS, *ANSWER_COLUMNS, *_NESTED_COLUMNS, *_NUMBER_COLUMNS}
-    | {"response", "verifier", "id", "key", "task_id", "domain", "code", "test", "test_setup_code", "entry_point"}
-    | {"language", "generated_checker", "input_mode", "subtask", "year"}
-)
 _CHAT_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
 _NUMBER = re.compile(r"\s*[-+]?\d{1,18}(\.\d*)?([eE][-+]?\d{1,2})?\s*")
 
@@ -49,7 +35,7 @@ def known_name(name: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _known_name(name: str) -> str | None:
-    return fold(name) if fold(name) in _KNOWN_COLUMNS else None
+    return fold(name) if fold(name) in KNOWN_COLUMNS else None
 
 
 def clean_row(raw: object, columns: Mapping[str, str], json_columns: Collection[str]) -> dict[str, object]:
@@ -70,6 +56,7 @@ def clean_row(raw: object, columns: Mapping[str, str], json_columns: Collection[
         if isinstance(value, str):
             row[name] = _typed(name, value, json_columns)
     check_size(row, MAX_ROW_CHARS)
+    row = with_ground_truth(row)
     return _from_meta(row, json_columns) | row if isinstance(row.get("meta"), dict) else row
 
 
@@ -106,11 +93,11 @@ def _lookup(value: object, source: str) -> object:
 
 
 def _typed(name: str, text: str, json_columns: Collection[str]) -> object:
-    if name in json_columns or (name in _NESTED_COLUMNS and text.lstrip().startswith(("[", "{"))):
+    if name in json_columns or (name in NESTED_COLUMNS and text.lstrip().startswith(("[", "{"))):
         return _decode(name, text)
     if name in PROMPT_COLUMNS and _CHAT_TEXT.match(text):
         return _decode(name, text)
-    if name in _NUMBER_COLUMNS and _NUMBER.fullmatch(text):
+    if name in NUMBER_COLUMNS and _NUMBER.fullmatch(text):
         return int(float(text)) if float(text).is_integer() else float(text)
     return text
 

@@ -9,15 +9,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
-from c3.data.columns import PROMPT_COLUMNS, known_name
-from c3.data.judges import Judges, Specs
-from c3.data.prompts import prompt_columns, read_messages
-from c3.data.question import EPISODE_SEED, Question
+from c3.data.columns import known_name
+from c3.data.judges import Judges
+from c3.data.names import PROMPT_COLUMNS
+from c3.data.question import Question
+from c3.data.row_posing import pose_row
 from c3.data.sources import Source
 from c3.errors import InputError
 from c3.tasks.schema import DatasetSpec
-from c3.verifiers.base import Message, Row
-from c3.verifiers.registry import build_verifier, reward_label
+from c3.verifiers.registry import reward_label
 
 
 @dataclass
@@ -38,14 +38,7 @@ def pose_set(
     choices: Counter[tuple[str, ...]] = Counter()
     for position, (file, number, row) in enumerate(islice(source.rows, spec.limit), 1):
         try:
-            present = prompt_columns(row, order)
-            messages = read_messages(row, present[0]) if present else None
-            if not judges.rows_need_prompts:
-                _check_seed(row)
-            elif messages is None and "verifier" not in row and not of_set:
-                raise _no_prompt(row)
-            verifiers = of_set if source.verifier else judges.for_row(row, of_set)
-            messages = _posed(row, messages, verifiers, judges.rows_need_prompts)
+            messages, verifiers, present = pose_row(row, order, judges, of_set, is_generated=bool(source.verifier))
         except InputError as error:
             if not spec.skip_invalid:
                 raise error.at(file, number) from None
@@ -78,28 +71,3 @@ def rows_digest(questions: list[Question]) -> str:
     for question in questions:
         digest.update(json.dumps(question.row, sort_keys=True).encode() + b"\n")
     return digest.hexdigest()
-
-
-def _posed(row: Row, messages: list[Message] | None, verifiers: Specs, needs_prompt: bool) -> list[Message]:
-    built = [build_verifier(spec) for spec in verifiers]
-    for verifier in built:
-        verifier.check(row)
-    # A chat is posed as its author wrote it; a lone question may be dressed by its verifier.
-    if messages is None or len(messages) == 1:
-        text = messages and messages[0]["content"]
-        messages = next(filter(None, (verifier.prompt(row, text or None) for verifier in built)), messages)
-    if messages is None and needs_prompt:
-        raise _no_prompt(row)
-    return messages or [{"role": "user", "content": ""}]  # The environment's first observation fills it.
-
-
-def _check_seed(row: Row) -> None:
-    if not isinstance(row.get(EPISODE_SEED, 0), int):
-        raise InputError("it should be a whole number", field=EPISODE_SEED)
-
-
-def _no_prompt(row: Row) -> InputError:
-    return InputError(
-        f"it has no prompt: its fields are {', '.join(row) or 'all empty'}, and none of {', '.join(PROMPT_COLUMNS)} "
-        "holds text. If the prompt has another name, map it with `columns: {prompt: NAME}`"
-    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from c3.data.columns import PROMPT_COLUMNS
+from c3.data.names import PROMPT_COLUMNS
 from c3.errors import InputError
 from c3.verifiers.base import Message, Row
 

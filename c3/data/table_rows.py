@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator
 from decimal import Decimal
 from itertools import chain, islice
 
-from c3.data.columns import ANSWER_COLUMNS, fold, known_name
+from c3.data.columns import fold, known_name
 from c3.data.limits import MAX_ROW_CHARS
+from c3.data.names import ANSWER_COLUMNS
 from c3.errors import InputError
 
 _SEPARATORS = ",;\t|"

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, field_validator
 
-from c3.data.columns import PROMPT_COLUMNS
+from c3.data.names import PROMPT_COLUMNS
 from c3.data.paths import resolve_code, resolve_model
 from c3.errors import InputError, nearest
 from c3.mas.chat import load_chat

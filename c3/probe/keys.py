@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
-from c3.data.columns import ANSWER_COLUMNS, PROMPT_COLUMNS
+from c3.data.names import ANSWER_COLUMNS, PROMPT_COLUMNS
 from c3.data.prompts import role_and_content
 from c3.data.question import Question
 from c3.errors import InputError

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from c3.data.columns import PROMPT_COLUMNS
+from c3.data.names import PROMPT_COLUMNS
 from c3.errors import InputError
 from c3.verifiers.groups import JudgedGroup, Metrics, Phase
 from c3.verifiers.thinking import Parts, ends_in_tag, marked_answer, split_thinking, without_markup
@@ -29,8 +29,13 @@ SPECIAL_TOKENS = "response_special_tokens"
 """The key in a row of the special tokens that its response holds."""
 WHOLE_TEXT = "whole_text"
 """The option of every built-in verifier that has it judge the thinking too."""
-# Each built-in verifier's package, and whether it reads `<answer>` tags itself.
-_READS_ANSWER_TAGS = {"ifeval": False, "modebench": False, "code": False, "math": True}
+INSTRUCTION = "instruction"
+"""The option of every built-in verifier that replaces its request for a form of answer. Empty, it drops it."""
+# The package of each built-in verifier that judges the answer alone, and whether it reads `<answer>` tags itself.
+_READS_ANSWER_TAGS = {
+    **dict.fromkeys(("ifeval", "modebench", "code", "judge"), False),
+    **dict.fromkeys(("math", "choice", "match", "reasoning_gym"), True),
+}
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,7 @@ class Verifier(ABC):
     judges_answer: ClassVar[bool] = False
     """True for the built-in verifiers, whose `verify` takes a whole response and judges only its answer."""
     whole_text: bool = False
+    instruction: str | None = None
     group_weight: float = 1.0
     """The weight of `group_rewards`, unless the task's `diversity_bonus` sets it."""
 
@@ -121,6 +127,12 @@ class Verifier(ABC):
     def prompt(self, row: Row, question: str | None) -> list[Message] | None:
         """The messages that pose this row, or None to pose the question as it stands."""
         return None
+
+    def with_request(self, question: str, request: str) -> list[Message]:
+        """For `prompt`: the question, then the task's `instruction` or else `request`, which may be empty."""
+        request = request if self.instruction is None else self.instruction
+        is_new = request and request not in question
+        return [{"role": "user", "content": f"{question}\n\n{request}" if is_new else question}]
 
     def deadline(self, row: Row) -> float:
         """CPU seconds after which the worker is killed. It may also wait for twice as long, but that is an `error`."""

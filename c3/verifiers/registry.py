@@ -15,16 +15,24 @@ from pathlib import Path
 
 from c3.errors import InputError, nearest
 from c3.user_code import split_file_name
-from c3.verifiers.base import WHOLE_TEXT, Row, Verifier, VerifierSpec
+from c3.verifiers.base import INSTRUCTION, WHOLE_TEXT, Row, Verifier, VerifierSpec
 from c3.verifiers.user import ENTRY_POINT_GROUP, entry_point_names, load_user_object, wrap_function
 
-# The order is that of detection: a math row is any row with an answer, so it comes last.
 BUILT_IN = {
     "ifeval": "c3.verifiers.ifeval:IFEvalVerifier",
     "modebench": "c3.verifiers.modebench:ModeBenchVerifier",
     "code": "c3.verifiers.code:CodeVerifier",
     "math": "c3.verifiers.math:MathVerifier",
+    "choice": "c3.verifiers.choice:ChoiceVerifier",
+    "match": "c3.verifiers.match:MatchVerifier",
+    "format": "c3.verifiers.format:FormatVerifier",
+    "length": "c3.verifiers.length:LengthVerifier",
+    "reasoning_gym": "c3.verifiers.reasoning_gym:ReasoningGymVerifier",
+    "judge": "c3.verifiers.judge:JudgeVerifier",
+    "reward_model": "c3.verifiers.reward_model:RewardModelVerifier",
 }
+# A math row is any row with an answer, so it comes last.
+_DETECTED = ("ifeval", "modebench", "code", "reasoning_gym", "choice", "match", "judge", "math")
 
 _built: dict[str, Verifier] = {}
 _building = threading.RLock()
@@ -53,7 +61,7 @@ def close_verifiers() -> None:
 
 def detect_verifier(row: Row) -> str | None:
     """The built-in verifier whose fields the row has."""
-    return next((name for name in BUILT_IN if built_in_class(name).matches(row)), None)
+    return next((name for name in _DETECTED if built_in_class(name).matches(row)), None)
 
 
 def find_verifier(name: str, declared: Sequence[VerifierSpec]) -> VerifierSpec | None:
@@ -135,9 +143,9 @@ def _build(spec: VerifierSpec) -> Verifier:
 
 
 def option_defaults(verifier_class: type[Verifier]) -> dict[str, object]:
-    """The constructor's options, and the one that all built-in verifiers share."""
+    """The constructor's options, and those that the built-in verifiers share."""
     own = {name: parameter.default for name, parameter in inspect.signature(verifier_class).parameters.items()}
-    return {WHOLE_TEXT: False, **own} if verifier_class.judges_answer else own
+    return {WHOLE_TEXT: False, INSTRUCTION: None, **own} if verifier_class.judges_answer else own
 
 
 def _construct(spec: VerifierSpec, verifier_class: type[Verifier]) -> Verifier:
@@ -145,11 +153,17 @@ def _construct(spec: VerifierSpec, verifier_class: type[Verifier]) -> Verifier:
     whole_text = options.pop(WHOLE_TEXT, False) if verifier_class.judges_answer else False
     if not isinstance(whole_text, bool):
         raise InputError(f"expected true or false, not {whole_text!r}", field=f"verifier.{WHOLE_TEXT}")
+    takes_instruction = verifier_class.judges_answer and INSTRUCTION not in inspect.signature(verifier_class).parameters
+    instruction = options.pop(INSTRUCTION, None) if takes_instruction else None
+    if not isinstance(instruction, str | None):
+        raise InputError(f'expected text, or "" for none, not {instruction!r}', field=f"verifier.{INSTRUCTION}")
     spec = replace(spec, options=options)
     _check_option_names(spec, verifier_class)
     verifier = verifier_class(**(_typed_options(spec, verifier_class) if spec.name in BUILT_IN else options))
     if whole_text:
         verifier.whole_text = True
+    if instruction is not None:
+        verifier.instruction = instruction.strip()
     return verifier
 
 

@@ -15,7 +15,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from c3.data.columns import PROMPT_COLUMNS
+from c3.data.names import PROMPT_COLUMNS
 from c3.errors import InputError, ProviderError
 from c3.sandbox.base import Limits, Program, Result, Run, Sandbox, python_program
 from c3.sandbox.runner.exchange import FIFOS, OUR_FAULT, PASSED

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
-from c3.data.columns import PROMPT_COLUMNS
+from c3.data.names import PROMPT_COLUMNS
 from c3.data.prompts import role_and_content
 from c3.verifiers.base import Row
 

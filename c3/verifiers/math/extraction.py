@@ -6,7 +6,7 @@ import math
 import re
 from decimal import Decimal
 
-from c3.data.columns import ANSWER_COLUMNS, PROMPT_COLUMNS
+from c3.data.names import ANSWER_COLUMNS, PROMPT_COLUMNS
 from c3.data.prompts import role_and_content
 from c3.errors import InputError
 from c3.verifiers.base import Row

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from c3.data.columns import ANSWER_COLUMNS
+from c3.data.names import ANSWER_COLUMNS
 from c3.verifiers.base import FEEDBACK, Message, Row, Verdict, Verifier
 from c3.verifiers.math import extraction, symbolic
 from c3.verifiers.math.commitment import LONGEST_ANSWER, final_answers
