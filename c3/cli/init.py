@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 import sys
 from pathlib import Path
@@ -11,7 +10,8 @@ from typing import Annotated
 
 import typer
 
-from c3.cli.pairs import parse_pairs
+from c3.cli.pairs import parse_pairs, with_flags
+from c3.cli.score import Sources
 from c3.errors import InputError
 
 app = typer.Typer(add_completion=False)
@@ -28,13 +28,20 @@ def init(
     column: Annotated[
         list[str] | None, typer.Option(metavar="OURS=YOURS", help="Map a column, as in prompt=Frage or answer=Antwort.")
     ] = None,
+    source: Sources = None,
+    config: Annotated[str | None, typer.Option(help="The configuration of a Hub data set.")] = None,
+    split: Annotated[str | None, typer.Option(help="The split of a Hub data set or folder. Default: train.")] = None,
+    skip_invalid: Annotated[
+        bool, typer.Option("--skip-invalid", help="Leave out the rows that cannot be posed or judged.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the task file if it exists.")] = False,
 ) -> None:
     """Write a commented task for a data file. Every row is checked, and its verifier is detected."""
     from c3.data.overlap import fingerprint
+    from c3.data.published import is_for_a_trainer
     from c3.data.task_data import load_task_data
     from c3.data.writing import write_lines
-    from c3.tasks.scaffold import task_text
+    from c3.tasks.scaffold import task_text, verifier_for_words
     from c3.tasks.schema import Environment
     from c3.tasks.task import Task
     from c3.tasks.validation import validated
@@ -43,15 +50,23 @@ def init(
         raise InputError("the name of a task file ends in .yaml", file=out)
     if out.exists() and not force:
         raise InputError("it exists; pass --force to replace it, or --out for another name", file=out)
-    columns = parse_pairs(column, "--column")
+    columns, sources = parse_pairs(column, "--column"), parse_pairs(source, "--source")
+    of_set = {key: value for key, value in dict(config=config, split=split, skip_invalid=skip_invalid).items() if value}
     try:
-        keys = {"columns": columns, "train_datasets": [data], **({"verifier": verifier} if verifier else {})}
+        keys = {"columns": columns, "data_sources": sources, "train_datasets": [{"path": data, **of_set}]}
+        keys |= {"verifier": verifier} if verifier else {}
         environment = validated(Environment, keys)
         loaded = load_task_data(Task(Path(out.name).absolute(), out.stem, model, [], None, environment, {}))
     except InputError as error:
         raise _for_command_line(error, out) from None
     [(name, questions)] = loaded.train.items()
     verifiers = [verifier] if verifier else [spec.name for spec in loaded.verifiers]
+    if not verifier and verifiers == ["math"] and (better := verifier_for_words(questions)):
+        verifiers = [better]
+        kind = "options' letters" if better == "choice" else "words"
+        print(
+            f"note: most answers are {kind}, so {better} judges them. For math, pass --verifier math.", file=sys.stderr
+        )
     prompts = len({fingerprint(question) for question in questions})
     text = task_text(
         name=name,
@@ -59,6 +74,9 @@ def init(
         model=_seen_from(out, model),
         verifiers=[_seen_from(out, name) if ".py" in name else name for name in verifiers],
         columns=columns,
+        data_sources={name: _seen_from(out, one) if ".py" in one else one for name, one in sources.items()},
+        of_set=of_set,
+        names_verifier=bool(verifier) or not any(is_for_a_trainer(question.row) for question in questions),
         prompts=prompts,
     )
     write_lines([text], out)
@@ -77,8 +95,7 @@ def _seen_from(task_file: Path, name: str) -> str:
 
 def _for_command_line(error: InputError, out: Path) -> InputError:
     """The task file does not exist yet, so the fix is a flag and not a key."""
-    message = re.sub(r"`columns: \{(\w+): (\w+)\}`", r"--column \1=\2", error.message)
-    message = message.replace("`verifier` in the task", "--verifier")
+    error = with_flags(error)
     if error.row is None and error.file and Path(error.file).name == out.name:
-        return InputError(message)
-    return InputError(message, file=error.file, row=error.row, field=error.field)
+        return InputError(error.message)
+    return error

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from c3.errors import InputError
 
 
@@ -14,3 +16,11 @@ def parse_pairs(pairs: list[str] | None, flag: str) -> dict[str, str]:
         if parsed.setdefault(key, value) != value:
             raise InputError(f"{flag} gives '{key}' twice")
     return parsed
+
+
+def with_flags(error: InputError) -> InputError:
+    """For a command that has no task file, where the fix is a flag and not a key."""
+    message = re.sub(r"`columns: \{(\w+): (\w+)\}`", r"--column \1=\2", error.message)
+    message = re.sub(r"`data_sources: \{(.+?): (\w+)\}`", r"--source \1=\2", message)
+    message = message.replace("`verifier` in the task", "--verifier")
+    return InputError(message, file=error.file, row=error.row, field=error.field)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from c3.cli.pairs import parse_pairs, with_flags
 from c3.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,13 +31,17 @@ Verifiers = Annotated[
     typer.Option(
         "--verifier",
         metavar="NAME",
-        help="ifeval, math, modebench, code, file.py:function or module:function, for rows that name none. "
-        "Repeat it to add rewards up. Default: told from each row's fields.",
+        help="A built-in one such as math, or file.py:function or module:function, for rows that name none. "
+        "Repeat it to add rewards up. Default: auto, which tells it from each row's fields.",
     ),
 ]
 Options = Annotated[
     list[str] | None,
     typer.Option("--option", metavar="KEY=VALUE", help="A verifier's option, such as mode=loose or code.time_limit=5."),
+]
+Sources = Annotated[
+    list[str] | None,
+    typer.Option("--source", metavar="NAME=VERIFIER", help="The verifier of a data_source, as in deepscaler=math."),
 ]
 Workers = Annotated[int | None, typer.Option(min=1, help="Worker processes. Default: one a core.")]
 
@@ -51,18 +56,18 @@ def score(
     column: Annotated[
         list[str] | None, typer.Option(metavar="OURS=YOURS", help="Read a field from another column: response=output.")
     ] = None,
+    source: Sources = None,
     workers: Workers = None,
     thinking_opened: Annotated[
         bool, typer.Option("--thinking-opened", help="The model's chat template ended each prompt with <think>.")
     ] = False,
 ) -> None:
     """Print one JSON verdict a row. Exits 0, 2 on bad input, 3 if a row is an `error`."""
-    from c3.cli.pairs import parse_pairs
     from c3.rewards.catalog import Catalog
     from c3.rewards.pool import VerifierPool
 
     with redirect_stdout(sys.stderr):  # A user's verifier may print when it is imported.
-        catalog = Catalog(verifier or (), parse_pairs(option, "--option"))
+        catalog = Catalog(verifier or (), parse_pairs(option, "--option"), parse_pairs(source, "--source"))
         requests = _read(file, catalog, parse_pairs(column, "--column"), thinking_opened)
     verdicts = []
     with VerifierPool(workers) as pool:
@@ -84,7 +89,7 @@ def _read(file: str, catalog: Catalog, columns: dict[str, str], thinking_opened:
     from c3.data.readers import data_suffix, read_rows
     from c3.rewards.scorer import ScoreRequest
     from c3.verifiers.base import templated_prompt
-    from c3.verifiers.registry import BUILT_IN, build_verifier
+    from c3.verifiers.registry import build_verifier
     from c3.verifiers.thinking import with_thinking_opened
 
     source = columns.pop("response", "response")
@@ -98,10 +103,10 @@ def _read(file: str, catalog: Catalog, columns: dict[str, str], thinking_opened:
             response, specs = _take_response(row, source, blank), catalog.for_row(row)
             for spec in specs:
                 build_verifier(spec).check(row)
-            is_built_in = all(spec.name in BUILT_IN for spec in specs)
-            prompt = templated_prompt(row) or (None if is_built_in else question_text(row)) or ""
+            reads_row = all(build_verifier(spec).judges_answer for spec in specs)
+            prompt = templated_prompt(row) or (None if reads_row else question_text(row)) or ""
         except InputError as error:
-            raise error.at(file, number) from None
+            raise with_flags(error).at(file, number) from None
         requests.append(ScoreRequest(specs, row, response, with_thinking_opened(prompt) if thinking_opened else prompt))
     return requests
 

@@ -4,7 +4,7 @@ PROMPT_COLUMNS = (
     *("input", "question", "problem", "prompt", "instruction", "query", "text", "messages", "conversations"),
     *("problem_statement", "question_content"),
 )
-ANSWER_COLUMNS = ("answer", "golden", "label", "target", "ground_truth", "solution")
+ANSWER_COLUMNS = ("answer", "golden", "label", "target", "ground_truth", "final_answer", "solution")
 # Only these are decoded unasked: an answer such as "[1, 2]" and a response in JSON are text.
 NESTED_COLUMNS = frozenset(
     {"instruction_id_list", "kwargs", "meta", "verification_info", "official_tests", "grader_files"}

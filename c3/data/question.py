@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from c3.data.published import data_source
 from c3.verifiers.base import Message, Row, VerifierSpec
 
 EPISODE_SEED = "episode_seed"
@@ -20,6 +21,12 @@ class Question:
     """The chat prompt of a single agent."""
     row: Row
     verifiers: tuple[VerifierSpec, ...]
+
+    @property
+    def data_source(self) -> str | None:
+        """Where the row comes from within a mixed set, as a part of a metric's name."""
+        source = data_source(self.row)
+        return source and source.replace("/", "_")
 
     @property
     def text(self) -> str:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from c3.data.judges import Judges, Specs
 from c3.data.names import PROMPT_COLUMNS
 from c3.data.prompts import prompt_columns, read_messages
+from c3.data.published import is_for_a_trainer, refuse_row_without_key
 from c3.data.question import EPISODE_SEED
 from c3.errors import InputError
-from c3.verifiers.base import Message, Row
+from c3.verifiers.base import INSTRUCTION, Message, Row, Verifier, VerifierSpec
 from c3.verifiers.registry import build_verifier
+from c3.verifiers.requests import says_how_to_answer
 
 
 class PosedRow(NamedTuple):
@@ -21,7 +24,15 @@ class PosedRow(NamedTuple):
     """Those that could be the prompt. The first is."""
 
 
-def pose_row(row: Row, order: Sequence[str], judges: Judges, of_set: Specs, *, is_generated: bool) -> PosedRow:
+def pose_row(
+    row: Row,
+    order: Sequence[str],
+    judges: Judges,
+    of_set: Specs,
+    *,
+    is_generated: bool,
+    system_prompt: str | None = None,
+) -> PosedRow:
     """`order` ranks the columns that may hold the prompt."""
     present = prompt_columns(row, order)
     messages = read_messages(row, present[0]) if present else None
@@ -29,22 +40,61 @@ def pose_row(row: Row, order: Sequence[str], judges: Judges, of_set: Specs, *, i
         _check_seed(row)
     elif messages is None and "verifier" not in row and not of_set:
         raise _no_prompt(row)
-    verifiers = of_set if is_generated else judges.for_row(row, of_set)
-    messages = _posed(row, messages, verifiers, judges.rows_need_prompts)
-    return PosedRow(messages, verifiers, present)
-
-
-def _posed(row: Row, messages: list[Message] | None, verifiers: Specs, needs_prompt: bool) -> list[Message]:
+    if judges.needs_keys(of_set):
+        refuse_row_without_key(row)
+    verifiers = judges.for_row(row, of_set, is_generated=is_generated)
     built = [build_verifier(spec) for spec in verifiers]
     for verifier in built:
         verifier.check(row)
-    # A chat is posed as its author wrote it; a lone question may be dressed by its verifier.
-    if messages is None or len(messages) == 1:
+    if messages and (len(messages) > 1 or (is_for_a_trainer(row) and isinstance(row[present[0]], list))):
+        messages = _as_written(row, messages, verifiers)
+    else:
+        if system_prompt and says_how_to_answer(system_prompt):
+            built = [_without_request(spec) for spec in verifiers]
         text = messages and messages[0]["content"]
-        messages = next(filter(None, (verifier.prompt(row, text or None) for verifier in built)), messages)
-    if messages is None and needs_prompt:
+        messages = next(filter(None, (_dressed(verifier, row, text or None) for verifier in built)), messages)
+    if messages is None and judges.rows_need_prompts:
         raise _no_prompt(row)
-    return messages or [{"role": "user", "content": ""}]  # The environment's first observation fills it.
+    # The environment's first observation fills an empty prompt.
+    return PosedRow(messages or [{"role": "user", "content": ""}], verifiers, _rivals(row, present))
+
+
+def _as_written(row: Row, messages: list[Message], verifiers: Specs) -> list[Message]:
+    """A chat, or a trainer's prompt, gains only a row's options and the task's own `instruction`."""
+    spec = next((spec for spec in verifiers if spec.name == "choice" or INSTRUCTION in spec.options), None)
+    if spec is None or messages[-1]["role"] != "user":
+        return messages
+    is_said = any(says_how_to_answer(message["content"]) for message in messages if message["role"] == "system")
+    verifier = _without_request(spec) if is_said else build_verifier(spec)
+    dressed = _dressed(verifier, row, messages[-1]["content"]) if verifier.judges_answer else None
+    return [*messages[:-1], dressed[-1]] if dressed else messages
+
+
+def _dressed(verifier: Verifier, row: Row, question: str | None) -> list[Message] | None:
+    messages = verifier.prompt(row, question)
+    if verifier.instruction and (text := messages[-1]["content"] if messages else question):
+        return [*(messages or [])[:-1], *verifier.with_request(text, "")]
+    return messages
+
+
+def _without_request(spec: VerifierSpec) -> Verifier:
+    verifier = build_verifier(spec)
+    if not verifier.judges_answer or INSTRUCTION in spec.options:
+        return verifier
+    return build_verifier(replace(spec, options={**spec.options, INSTRUCTION: ""}))
+
+
+def _rivals(row: Row, present: list[str]) -> list[str]:
+    """Without a chat that only repeats the question, as OpenR1-Math's `messages` does."""
+    if len(present) < 2 or not isinstance(question := row[present[0]], str):
+        return present
+    chats = {name: chat for name in present[1:] if isinstance(chat := row[name], list)}
+    repeats = {name for name, chat in chats.items() if any(question in _values(turn) for turn in chat)}
+    return [name for name in present if name not in repeats]
+
+
+def _values(turn: object) -> list[object]:
+    return list(turn.values()) if isinstance(turn, dict) else []
 
 
 def _check_seed(row: Row) -> None:

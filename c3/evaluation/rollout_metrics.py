@@ -37,11 +37,15 @@ def rollout_metrics(trees: Sequence[Tree], untrained: Collection[str] = ()) -> d
 
 
 def _observe_verdicts(tree: Tree, seen: dict[str, list[float]]) -> None:
+    sources = {tree.question.source, tree.question.data_source or tree.question.source}
     for verdict in tree.verdicts:
         seen["verifier_error_rate"].append(verdict.reward is None)
         if verdict.reward is not None:
             seen["reward_mean"].append(verdict.reward)
-            seen[f"source/{tree.question.source}/reward_mean"].append(verdict.reward)
+            seen["accuracy"].append(verdict.status == "correct")
+            for source in sources:
+                seen[f"source/{source}/reward_mean"].append(verdict.reward)
+                seen[f"source/{source}/accuracy"].append(verdict.status == "correct")
             for label, reward in verdict.info.get("rewards", {}).items():
                 seen[f"reward/{label}"].append(reward)
             for name, number in verdict.info.get("extra_logs", {}).items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -19,7 +19,7 @@ def greedy_metrics(trees: Sequence[Tree]) -> dict[str, float]:
         return {}
     metrics = proportion([verdict.status == "correct" for verdict in verdicts]).named("accuracy")
     metrics |= average([verdict.reward for verdict in verdicts if verdict.reward is not None]).named("reward_mean")
-    return with_verifier_metrics(metrics, trees, "greedy")
+    return with_verifier_metrics(metrics | _by_reward(trees, "reward") | _by_source(trees), trees, "greedy")
 
 
 def sampled_metrics(trees: Sequence[Tree], n: int) -> dict[str, float]:
@@ -34,7 +34,7 @@ def sampled_metrics(trees: Sequence[Tree], n: int) -> dict[str, float]:
         if chances := [pass_at_k(samples, correct, k) for samples, correct in counts if samples >= k]:
             # Weighted as n trials a question, which bounds the effective sample size.
             metrics |= proportion([chance * n for chance in chances], [n] * len(chances)).named(f"pass@{k}")
-    return with_verifier_metrics(metrics, trees, "sampled")
+    return with_verifier_metrics(metrics | _by_reward(trees, "sampled_reward"), trees, "sampled")
 
 
 def health_metrics(greedy: Sequence[Tree], sampled: Sequence[Tree]) -> dict[str, float]:
@@ -50,6 +50,28 @@ def health_metrics(greedy: Sequence[Tree], sampled: Sequence[Tree]) -> dict[str,
         metrics["thinking_cut_rate"] = fmean(node.thinking_cut for node in nodes)
     if any(node.depth for node in nodes):
         metrics["context_cut_rate"] = fmean(node.context_cut for node in nodes if node.depth)
+    return metrics
+
+
+def _by_reward(trees: Sequence[Tree], prefix: str) -> dict[str, float]:
+    """Each of several rewards, before its weight. A question counts once."""
+    means: defaultdict[str, list[float]] = defaultdict(list)
+    for tree in trees:
+        parts = [verdict.info.get("rewards", {}) for verdict in _judged(tree)]
+        for label in dict.fromkeys(label for part in parts for label in part):
+            means[label].append(fmean(part[label] for part in parts if label in part))
+    return {k: v for label, own in means.items() for k, v in average(own).named(f"{prefix}/{label}").items()}
+
+
+def _by_source(trees: Sequence[Tree]) -> dict[str, float]:
+    verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
+    for tree in trees:
+        if (source := tree.question.data_source) and (judged := _judged(tree)):
+            verdicts[source] += judged
+    metrics: dict[str, float] = {}
+    for source, own in sorted(verdicts.items()):
+        metrics |= proportion([verdict.status == "correct" for verdict in own]).named(f"source/{source}/accuracy")
+        metrics |= average([verdict.reward or 0.0 for verdict in own]).named(f"source/{source}/reward_mean")
     return metrics
 
 

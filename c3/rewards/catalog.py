@@ -7,13 +7,13 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from c3.data.routing import AUTO, by_source, fill_auto, refuse_misfit_for_math, verifier_made_for
 from c3.errors import InputError, nearest
 from c3.verifiers.base import WHOLE_TEXT, Row, VerifierSpec
 from c3.verifiers.registry import (
     BUILT_IN,
     build_verifier,
     built_in_class,
-    detect_verifier,
     find_verifier,
     option_defaults,
     parse_verifiers,
@@ -26,8 +26,14 @@ _MOST_VARIANTS = 256
 class Catalog:
     """`verifiers` are names or JSON objects. An option `key` goes to each verifier that has it, `name.key` to one."""
 
-    def __init__(self, verifiers: Sequence[str] = (), options: Mapping[str, str] | None = None) -> None:
-        self.given = parse_verifiers([_json_or_text(entry) for entry in verifiers]) if verifiers else ()
+    def __init__(
+        self,
+        verifiers: Sequence[str] = (),
+        options: Mapping[str, str] | None = None,
+        data_sources: Mapping[str, str] | None = None,
+    ) -> None:
+        listed = parse_verifiers([_json_or_text(entry) for entry in verifiers]) if verifiers else ()
+        self.given = tuple(spec for spec in listed if spec.name != AUTO)
         self._offered = {name: VerifierSpec(name) for name in BUILT_IN}
         self._offered |= {reward_label(spec): spec for spec in self.given}
         for key, value in (options or {}).items():
@@ -37,6 +43,11 @@ class Catalog:
             if spec.options or spec in self.given:
                 build_verifier(spec)
         self._variants: set[str] = set()
+        self._listed = tuple(spec if spec.name == AUTO else self._offered[reward_label(spec)] for spec in listed)
+        self._by_source = {
+            source: self._offered.get(name) or parse_verifiers(_json_or_text(name))[0]
+            for source, name in (data_sources or {}).items()
+        }
 
     @property
     def names(self) -> list[str]:
@@ -47,13 +58,21 @@ class Catalog:
         named = row.get("verifier")
         if isinstance(named, str):
             named = _json_or_text(named) if named.strip() else None
-        if named is None and self.given:
+        has_auto = len(self._listed) > len(self.given)
+        if named is not None:
+            own = self.resolve(named)
+        elif mapped := by_source(self._by_source, row):
+            own = (mapped,)
+        elif self.given and not has_auto:
+            if any(spec.name == "math" for spec in self.given):
+                refuse_misfit_for_math(row)
             return self.given
-        named = detect_verifier(row) if named is None else named
-        if named is None:
-            message = f"none is named, and the row's fields suggest none of {', '.join(BUILT_IN)}"
+        elif name := verifier_made_for(row):
+            own = self.resolve(name)
+        else:
+            message = "none is named, and the row has no answer, tests or instructions that suggest one"
             raise InputError(message, field="verifier")
-        return self.resolve(named)
+        return fill_auto(self._listed, own) if has_auto else own
 
     def resolve(self, named: object) -> tuple[VerifierSpec, ...]:
         """The verifiers that a row or a request names, with the options that it may set."""

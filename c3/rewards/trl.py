@@ -9,10 +9,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
 from c3.data.columns import clean_row
+from c3.data.published import data_source, is_for_a_trainer, verifier_of_ability, verifier_of_source
+from c3.data.routing import AUTO, fill_auto, verifier_made_for
 from c3.errors import InputError
 from c3.rewards.pool import VerifierPool
 from c3.rewards.scorer import ScoreRequest
-from c3.verifiers.base import Row
+from c3.verifiers.base import Row, VerifierSpec
 from c3.verifiers.registry import BUILT_IN, build_verifier, parse_verifiers, reward_label
 from c3.verifiers.special_tokens import Decoder, with_special_tokens
 from c3.verifiers.thinking import message_text, parsed_thinking, with_thinking_opened
@@ -24,6 +26,10 @@ __all__ = ["RewardFunction", "code_reward", "ifeval_reward", "math_reward", "mod
 
 logger = logging.getLogger(__name__)
 
+_ROUTED = {"math", "code", "match", "ifeval"}
+_FOR_ANY_ROW = {"format", "length", "judge", "reward_model"}
+
+Specs = tuple[VerifierSpec, ...]
 Turn = str | Sequence[Mapping[str, object]]
 
 
@@ -31,7 +37,7 @@ class RewardFunction:
     """`verifier` is written as in a task file: a name, a mapping with options, or a list of those.
 
     A bad row raises `InputError`. A fault of ours gives None, which TRL leaves out, and so does a row whose
-    `verifier` column names another built-in verifier.
+    `verifier` column or `data_source` names another built-in verifier.
 
     TRL drops special tokens, which may be the tags of thinking; with `tokenizer`, completions are decoded anew.
     `thinking_opened` says that the chat template ends the prompt with `<think>`, which a conversation does not show.
@@ -60,25 +66,37 @@ class RewardFunction:
             for name, values in {"prompt": prompts, **columns}.items()
             if isinstance(values, list | tuple) and len(values) == len(completions) and name != "completion_ids"
         }
-        others = [name for name in BUILT_IN if all(spec.name != name for spec in self._specs)]
-        is_built_in = len(others) < len(BUILT_IN)
         requests = {}
         for index, completion in enumerate(completions):
             try:
                 row = clean_row({name: values[index] for name, values in by_name.items()}, {}, ())
-                if is_built_in and row.get("verifier") in others:
+                if not (specs := self._for_row(row)):
                     continue
-                for spec in self._specs:
+                for spec in specs:
                     build_verifier(spec).check(row)
             except InputError as error:
                 raise error.at(self.__name__, index + 1) from None
-            requests[index] = self._request(row, completion, token_ids[index])
-        verdicts = dict(zip(requests, _shared_pool(self._workers).score(list(requests.values())), strict=True))
+            requests[index] = self._request(specs, row, completion, token_ids[index])
+        verdicts = dict(zip(requests, shared_pool(self._workers).score(list(requests.values())), strict=True))
         for detail in {verdict.detail for verdict in verdicts.values() if verdict.status == "error"}:
             logger.warning("%s gave no reward: %s", self.__name__, detail)
         return [verdicts[index].reward if index in verdicts else None for index in range(len(completions))]
 
-    def _request(self, row: Row, completion: Turn, token_ids: Sequence[int] | None) -> ScoreRequest:
+    def _for_row(self, row: Row) -> Specs:
+        """None for a row that belongs to another of our reward functions."""
+        names = {spec.name for spec in self._specs}
+        named = row.get("verifier")
+        if AUTO in names:
+            own = named if isinstance(named, str) and named in BUILT_IN else verifier_made_for(row)
+            if own is None:
+                raise InputError("it has no answer, tests or instructions to judge by")
+            return fill_auto(self._specs, [VerifierSpec(own)])
+        if named is None and is_for_a_trainer(row) and names & _ROUTED:
+            named = verifier_of_source(data_source(row) or "") or verifier_of_ability(row)
+        is_another = isinstance(named, str) and named in BUILT_IN and named not in names
+        return () if is_another and names & (BUILT_IN.keys() - _FOR_ANY_ROW) else self._specs
+
+    def _request(self, specs: Specs, row: Row, completion: Turn, token_ids: Sequence[int] | None) -> ScoreRequest:
         prompt = _text(row.get("prompt", ""))
         # The ids may hold several turns of tool calls. Where TRL has parsed out the thinking, it knew the prompt too.
         is_plain = isinstance(completion, str) or (len(completion) == 1 and not any(parsed_thinking(completion[0])))
@@ -87,9 +105,7 @@ class RewardFunction:
             row = with_special_tokens(row, special_tokens)
         else:
             response = _text(completion, self._thinking_opened)
-        return ScoreRequest(
-            self._specs, row, response, with_thinking_opened(prompt) if self._thinking_opened else prompt
-        )
+        return ScoreRequest(specs, row, response, with_thinking_opened(prompt) if self._thinking_opened else prompt)
 
 
 def _text(turn: Turn, is_opened: bool = False) -> str:
@@ -98,7 +114,7 @@ def _text(turn: Turn, is_opened: bool = False) -> str:
 
 
 @functools.cache
-def _shared_pool(workers: int | None) -> VerifierPool:
+def shared_pool(workers: int | None) -> VerifierPool:
     pool = VerifierPool(workers)
     atexit.register(pool.close)
     return pool

@@ -3,26 +3,54 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from c3.data.published import is_for_a_trainer
+from c3.data.question import Question
+from c3.errors import InputError
+from c3.verifiers.base import Row, VerifierSpec
+from c3.verifiers.math.extraction import gold_answer
+from c3.verifiers.math.values import read_answer
+from c3.verifiers.registry import build_verifier
 
 _BATCH = 8
 _MOST_HELD_OUT = 32
+_SAMPLE = 500
+_NAME = re.compile(r"(?=.*[^\W\d_]{3}|.*[^\x00-\x7f\W])[^\\^=+*]+")
 _NEW_TOKENS = {"ifeval": 64, "modebench": 64, "code": 128}
 
 
 def task_text(
-    *, name: str, data: str, model: str, verifiers: list[str], columns: Mapping[str, str], prompts: int
+    *,
+    name: str,
+    data: str,
+    model: str,
+    verifiers: list[str],
+    columns: Mapping[str, str],
+    prompts: int,
+    data_sources: Mapping[str, str],
+    of_set: Mapping[str, object],
+    names_verifier: bool,
 ) -> str:
-    """`data` is relative to the task file, and has `prompts` different prompts, which `verifiers` judge."""
+    """`data` is relative to the task file, and has `prompts` different prompts, which `verifiers` judge.
+
+    `of_set` holds the train set's keys beside its path. Without `names_verifier`, each row's source decides.
+    """
     held_out = min(_MOST_HELD_OUT, max(1, prompts // 5)) if prompts > 1 else 0
     batch = min(_BATCH, prompts - held_out)
     new_tokens = max(_NEW_TOKENS.get(verifier, 96) for verifier in verifiers)
-    if len(verifiers) == 1:
+    if len(verifiers) == 1 and names_verifier:
         verifier = f"verifier: {_quoted(verifiers[0])}"
     else:
-        verifier = f"# Each row has its own here: {', '.join(map(_quoted, verifiers))}."
-    pairs = ", ".join(f"{_quoted(ours)}: {_quoted(theirs)}" for ours, theirs in columns.items())
-    mapping = f"columns: {{{pairs}}}" if columns else "# columns: {prompt: my_question, answer: my_answer}"
+        verifier = f"verifier: auto  # each row has its own here: {', '.join(map(_quoted, verifiers))}"
+    if data_sources:
+        verifier += f"\n  data_sources: {_mapping(data_sources)}"
+    if "judge" in verifiers:
+        verifier += "\n  # Set C3_JUDGE_BASE_URL and C3_JUDGE_MODEL, or give the judge `base_url` and `model` here."
+    keys = "".join(f"\n      {key}: {json.dumps(value)}" for key, value in of_set.items())
+    mapping = f"columns: {_mapping(columns)}" if columns else "# columns: {prompt: my_question, answer: my_answer}"
     suite = "{name: heldout, holdout: %d}"
     suites = f"eval_suites:\n    - {suite % held_out}" if held_out else f"# eval_suites: [{suite % _MOST_HELD_OUT}]"
     return f"""\
@@ -34,13 +62,13 @@ experiment_name: {_quoted(name)}
 model: {_quoted(model)}
 
 environment:
-  # What judges an answer: ifeval, math, modebench, code, or your own as file.py:function.
+  # What judges an answer: a built-in verifier such as math or code, or your own as file.py:function.
   {verifier}
   # Our name for a column, and your file's.
   {mapping}
   # system_prompt: You are a careful assistant.
   train_datasets:
-    - path: {_quoted(data)}
+    - path: {_quoted(data)}{keys}
   # These prompts are taken out of the train set. For a test file of your own: {{name: test, path: test.jsonl}}
   {suites}
 
@@ -55,6 +83,33 @@ trainer:
   eval.steps: 10
   ckpt.save_steps: 10
 """
+
+
+def verifier_for_words(questions: Sequence[Question]) -> str | None:
+    """For rows that only math recognises: a better verifier, if their answers are mostly letters or words."""
+    rows = [question.row for question in questions]
+    if any(is_for_a_trainer(row) or "verifier" in row for row in rows[:_SAMPLE]):
+        return None
+    golds = [read_answer(gold_answer(row)) for row in rows[:: len(rows) // _SAMPLE + 1]]
+    shares = {
+        "choice": fmean(bool(gold.choice) for gold in golds),
+        "match": fmean(bool(_NAME.fullmatch(gold.text)) and gold.number is None and not gold.unit for gold in golds),
+    }
+    return next((name for name, share in shares.items() if share > 0.5 and _accepts(name, rows)), None)
+
+
+def _accepts(name: str, rows: Sequence[Row]) -> bool:
+    verifier = build_verifier(VerifierSpec(name))
+    try:
+        for row in rows:
+            verifier.check(row)
+    except InputError:
+        return False
+    return True
+
+
+def _mapping(pairs: Mapping[str, str]) -> str:
+    return f"{{{', '.join(f'{_quoted(key)}: {_quoted(value)}' for key, value in pairs.items())}}}"
 
 
 def _quoted(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import inspect
 import itertools
@@ -31,6 +32,8 @@ BUILT_IN = {
     "judge": "c3.verifiers.judge:JudgeVerifier",
     "reward_model": "c3.verifiers.reward_model:RewardModelVerifier",
 }
+# A user's entry point of another built-in's name keeps that name.
+_RESERVED = ("ifeval", "modebench", "code", "math")
 # A math row is any row with an answer, so it comes last.
 _DETECTED = ("ifeval", "modebench", "code", "reasoning_gym", "choice", "match", "judge", "math")
 
@@ -38,6 +41,7 @@ _built: dict[str, Verifier] = {}
 _building = threading.RLock()
 
 
+@functools.cache
 def built_in_class(name: str) -> type[Verifier]:
     module, _, attribute = BUILT_IN[name].partition(":")
     return typing.cast("type[Verifier]", getattr(importlib.import_module(module), attribute))
@@ -60,8 +64,12 @@ def close_verifiers() -> None:
 
 
 def detect_verifier(row: Row) -> str | None:
-    """The built-in verifier whose fields the row has."""
-    return next((name for name in _DETECTED if built_in_class(name).matches(row)), None)
+    """The first built-in verifier whose fields the row has. `c3.data.routing` also refuses ambiguous rows."""
+    return next(iter(matching_verifiers(row)), None)
+
+
+def matching_verifiers(row: Row) -> list[str]:
+    return [name for name in _DETECTED if built_in_class(name).matches(row)]
 
 
 def find_verifier(name: str, declared: Sequence[VerifierSpec]) -> VerifierSpec | None:
@@ -127,7 +135,7 @@ def _parse_one(entry: object, base_dir: str | os.PathLike[str] | None) -> Verifi
 
 
 def _build(spec: VerifierSpec) -> Verifier:
-    if spec.name in BUILT_IN:
+    if spec.name in BUILT_IN and (spec.name in _RESERVED or spec.name not in entry_point_names()):
         return _construct(spec, built_in_class(spec.name))
     target = load_user_object(spec.name)
     if target is None:
@@ -159,7 +167,8 @@ def _construct(spec: VerifierSpec, verifier_class: type[Verifier]) -> Verifier:
         raise InputError(f'expected text, or "" for none, not {instruction!r}', field=f"verifier.{INSTRUCTION}")
     spec = replace(spec, options=options)
     _check_option_names(spec, verifier_class)
-    verifier = verifier_class(**(_typed_options(spec, verifier_class) if spec.name in BUILT_IN else options))
+    is_ours = spec.name in BUILT_IN and verifier_class is built_in_class(spec.name)
+    verifier = verifier_class(**(_typed_options(spec, verifier_class) if is_ours else options))
     if whole_text:
         verifier.whole_text = True
     if instruction is not None:

@@ -6,6 +6,7 @@ import math
 import re
 from decimal import Decimal
 
+from c3.data.columns import clean_row
 from c3.data.names import ANSWER_COLUMNS, PROMPT_COLUMNS
 from c3.data.prompts import role_and_content
 from c3.errors import InputError
@@ -16,12 +17,31 @@ _LONGEST_GOLD = 1000
 
 
 def gold_answer(row: Row) -> str:
+    return gold_answers(row)[0]
+
+
+def gold_answers(row: Row) -> list[str]:
+    """Any one of them is right. A list holds alternatives, unless `is_multiple_answer` asks for all of it."""
     column = next((column for column in ANSWER_COLUMNS if row.get(column) is not None), None)
     if column is None:
         raise InputError(f"the gold answer is missing; looked in {', '.join(ANSWER_COLUMNS)}", field="answer")
     value = row[column]
-    if isinstance(value, list) and len(value) == 1:
-        value = value[0]
+    if isinstance(value, str) and column == "final_answer" and value.startswith(("['", '["')):
+        value = clean_row({column: value}, {}, (column,))[column]  # As a table holds the list.
+    golds = [_gold(item, column) for item in (value if isinstance(value, list) and value else [value])]
+    return [as_list(", ".join(golds))] if has_several_answers(row) else golds
+
+
+def as_list(answers: str) -> str:
+    """In a row of several answers, a comma never marks thousands."""
+    return re.sub(r"(?<=[\d$]),(?=[\d$])", ", ", answers)
+
+
+def has_several_answers(row: Row) -> bool:
+    return str(row.get("is_multiple_answer")).casefold() in ("true", "1")
+
+
+def _gold(value: object, column: str) -> str:
     if isinstance(value, int | Decimal | float) and not isinstance(value, bool):
         if not isinstance(value, int) and not math.isfinite(value):
             raise InputError(f"the gold answer is {value}", field=column)

@@ -40,6 +40,15 @@ def equal(gold: str, answer: str) -> bool:
     )
 
 
+def real_value(text: str) -> Fraction | None:
+    """The value of a constant expression, to 40 figures."""
+    parsed = parse(text)
+    samples = _sample(parsed[0], parsed[0]) if parsed and not getattr(parsed[0], "free_symbols", True) else None
+    if samples and (samples[0] == 0 or (samples[0].is_Float and 1e-300 < abs(samples[0]) < 1e300)):
+        return Fraction(str(samples[0]))
+    return None
+
+
 @functools.lru_cache(maxsize=64)  # The responses to one problem arrive together.
 def parse(text: str) -> list[object]:
     library = _library()
