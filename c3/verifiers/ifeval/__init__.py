@@ -1,4 +1,4 @@
-"""IFEval: 25 kinds of verifiable instruction (Zhou et al., 2023)."""
+"""Verifiable instructions: those of IFEval (Zhou et al., 2023), RLVR-IFeval, IF-RLVR and IFBench."""
 
 from c3.verifiers.ifeval.verifier import IFEvalVerifier
 

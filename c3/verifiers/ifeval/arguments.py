@@ -2,89 +2,116 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-import json
+import math
+import re
 from collections.abc import Callable, Mapping
-from functools import partial
 
+from c3.data.names import PROMPT_COLUMNS
 from c3.errors import InputError, nearest
 from c3.verifiers.base import Row
-from c3.verifiers.ifeval.checks import CHECKS, RELATIONS
+from c3.verifiers.ifeval import checks, if_rlvr, ifbench, tulu
+from c3.verifiers.ifeval.ground_truth import FUNCTION, GROUND_TRUTH, Written, written_instructions
+from c3.verifiers.ifeval.ifbench.layout import is_span_of_characters, is_span_of_words
 from c3.verifiers.ifeval.language import known_languages
 
-PARAMETERS = {name: tuple(inspect.signature(check).parameters)[1:] for name, check in CHECKS.items()}
+Check = Callable[..., bool]
+Reader = Callable[[object], object]
+BY_ID: Mapping[str, Check] = checks.CHECKS | if_rlvr.CHECKS | ifbench.CHECKS
+_RANGES = (("min_words", "max_words"), ("n_start", "n_end"))
 
 
 def instruction_ids(row: Row) -> list[object]:
-    return _list_field(row, "instruction_id_list")
+    return [written.name for written in written_instructions(row)]
 
 
-def read_instructions(row: Row) -> list[tuple[str, Callable[[str], bool]]]:
+def read_instructions(row: Row, by_id: Mapping[str, Check] = BY_ID) -> list[tuple[str, Callable[[str], bool]]]:
     """Each instruction's id, with the function that tells whether a text follows it."""
-    names = instruction_ids(row)
-    if not names:
-        raise InputError("there must be at least one instruction", field="instruction_id_list")
-    all_arguments = [None] * len(names) if row.get("kwargs") is None else _list_field(row, "kwargs")
-    if len(all_arguments) != len(names):
-        raise InputError(f"{len(all_arguments)} sets of arguments for {len(names)} instructions", field="kwargs")
     instructions: list[tuple[str, Callable[[str], bool]]] = []
-    for index, name in enumerate(names):
-        if not isinstance(name, str) or name not in CHECKS:
-            message = f"unknown instruction {name!r}. {nearest(str(name), CHECKS)}"
-            raise InputError(message, field=f"instruction_id_list[{index}]")
-        arguments = _read_arguments(name, all_arguments[index], f"kwargs[{index}]")
-        instructions.append((name, partial(CHECKS[name], **arguments)))
+    for written in written_instructions(row):
+        name, known = written.name, tulu.CHECKS if written.name_field.endswith(FUNCTION) else by_id
+        if not isinstance(name, str) or name not in known:
+            raise InputError(f"unknown instruction {name!r}. {nearest(str(name), known)}", field=written.name_field)
+        check = known[name]
+        # IFBench's checker counts characters, but its published prompts ask for words.
+        if check is is_span_of_characters and any("word indices" in str(row.get(key)) for key in PROMPT_COLUMNS):
+            check = is_span_of_words
+        follows = functools.partial(check, **_read_arguments(written, _readers(check)))
+        is_trimmed = written.name_field.startswith(GROUND_TRUTH)  # As open-instruct does for both of its sets.
+        instructions.append((name, functools.partial(_on_trimmed, follows) if is_trimmed else follows))
     return instructions
 
 
-def _list_field(row: Row, field: str) -> list[object]:
-    value = row.get(field)
-    if isinstance(value, str):  # A CSV cell holds its list as JSON.
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            raise InputError(f"expected a list, not the text {value!r:.80}", field=field) from None
-    if not isinstance(value, list | tuple):
-        raise InputError("is missing" if value is None else f"expected a list, not {value!r:.80}", field=field)
-    return list(value)
+def _on_trimmed(follows: Callable[[str], bool], text: str) -> bool:
+    return follows(text.strip())
 
 
-def _read_arguments(name: str, given: object, field: str) -> dict[str, object]:
+@functools.cache
+def _readers(check: Check) -> dict[str, Reader]:
+    _, *parameters = inspect.signature(check).parameters.values()
+    return {each.name: _BY_NAME.get(each.name) or _BY_KIND[each.annotation] for each in parameters}
+
+
+def _read_arguments(written: Written, readers: Mapping[str, Reader]) -> dict[str, object]:
+    name, given, _, field = written
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"expected a mapping of arguments, not {given!r:.80}", field=field)
-    parameters = PARAMETERS[name]
     arguments = {}
     for key, value in (given or {}).items():
-        if value is None:  # Tables pad each instruction with the arguments of all the others.
+        # Tables pad each instruction with the arguments of all the others.
+        if value is None or (isinstance(value, float) and math.isnan(value)):
             continue
-        if key not in parameters:
-            hint = nearest(str(key), parameters) or "It takes none."
+        if key not in readers:
+            hint = nearest(str(key), readers) or "It takes none."
             raise InputError(f"{name} has no such argument. {hint}", field=f"{field}.{key}")
         try:
-            arguments[key] = _READERS.get(key, _count)(value)
+            arguments[key] = readers[key](value)
         except ValueError as expected:
             raise InputError(f"expected {expected}, not {value!r:.80}", field=f"{field}.{key}") from None
-    for key in parameters:
+    for key in readers:
         if key not in arguments:
             raise InputError(f"{name} needs this argument", field=f"{field}.{key}")
-    nth = arguments.get("nth_paragraph")
-    if nth is not None and not 1 <= _count(nth) <= _count(arguments["num_paragraphs"]):
+    for low, high in _RANGES:
+        if low in arguments and _count(arguments[low]) > _count(arguments[high]):
+            raise InputError(f"must not exceed {high}", field=f"{field}.{low}")
+    # IF-RLVR's generator can ask for the paragraph after the last. Such a row loads, and that part is never met.
+    nth, beyond = arguments.get("nth_paragraph"), field.startswith(GROUND_TRUTH)
+    if nth is not None and not 1 <= _count(nth) <= _count(arguments["num_paragraphs"]) + beyond:
         raise InputError("must lie between 1 and num_paragraphs", field=f"{field}.nth_paragraph")
     return arguments
 
 
-def _count(value: object) -> int:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, int) or value < 0:
-        raise ValueError("a whole number, 0 or more")
+def _number(value: object) -> float | None:
+    if isinstance(value, str) and re.fullmatch(r"\d{1,15}(\.\d*)?", value.strip()):
+        return float(value)
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def _count(value: object, least: int = 0) -> int:
+    number = _number(value)
+    if number is None or not least <= number < 1e18 or number % 1:
+        raise ValueError(f"a whole number, {least} or more")
+    return int(number)
+
+
+def _percentage(value: object) -> float:
+    number = _number(value)
+    if number is None or not 0 <= number <= 100:
+        raise ValueError("a number from 0 to 100")
+    return number
+
+
+def _verbatim(value: object) -> str:
+    if isinstance(value, list | tuple) and len(value) == 1:  # IF-RLVR's generator leaves some words in a list.
+        value = value[0]
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("text that is not blank")
     return value
 
 
 def _text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError("text that is not blank")
-    return value.strip()
+    return _verbatim(value).strip()
 
 
 def _texts(value: object) -> list[str]:
@@ -93,10 +120,20 @@ def _texts(value: object) -> list[str]:
     return list(value)
 
 
-def _relation(value: object) -> str:
-    if not isinstance(value, str) or value not in RELATIONS:
-        raise ValueError(" or ".join(map(repr, RELATIONS)))
-    return value
+def _options(value: object) -> list[str]:
+    if isinstance(value, str):
+        separator = "/" if "/" in value else r"\bor\b" if re.search(r"\bor\b", value) else ","
+        value = [option for option in re.split(separator, value) if option.strip()]
+    return [option.strip() for option in _texts(value)]
+
+
+def _one_of(*choices: str) -> Reader:
+    def read(value: object) -> object:
+        if value not in choices:
+            raise ValueError(" or ".join(map(repr, choices)))
+        return value
+
+    return read
 
 
 def _letter(value: object) -> str:
@@ -112,13 +149,18 @@ def _language(value: object) -> str:
     return code
 
 
-# Every other argument is a count.
-_READERS: dict[str, Callable[[object], object]] = {
-    **dict.fromkeys(("relation", "let_relation", "capital_relation"), _relation),
-    **dict.fromkeys(("keywords", "forbidden_words"), _texts),
-    **dict.fromkeys(
-        ("keyword", "first_word", "postscript_marker", "section_spliter", "prompt_to_repeat", "end_phrase"), _text
-    ),
+_BY_NAME: dict[str, Reader] = {
+    **dict.fromkeys(("relation", "let_relation", "capital_relation"), _one_of(*checks.RELATIONS)),
+    "quantifier": _one_of(*tulu.QUANTIFIERS),
+    "percentage": _percentage,
     "letter": _letter,
     "language": _language,
+}
+_BY_KIND: dict[str, Reader] = {
+    "int": _count,
+    "Position": functools.partial(_count, least=1),
+    "str": _text,
+    "Verbatim": _verbatim,
+    "list[str]": _texts,
+    "Options": _options,
 }

@@ -47,26 +47,26 @@ def has_words(text: str, num_words: int, relation: str) -> bool:
     return RELATIONS[relation](len(_WORD.findall(text)), num_words)
 
 
-def _divided(text: str, divider: str) -> list[str] | None:
+def divided(text: str, divider: str) -> list[str] | None:
     """The parts between dividers, or None if two dividers have nothing between them."""
     parts = [part.strip() for part in text.split(divider)]
     return [part for part in parts if part] if all(parts[1:-1]) else None
 
 
 def has_paragraphs(text: str, num_paragraphs: int) -> bool:
-    paragraphs = _divided(text, "***")
+    paragraphs = divided(text, "***")
     return paragraphs is not None and len(paragraphs) == num_paragraphs
 
 
 def has_two_responses(text: str) -> bool:
-    responses = _divided(text, "******") or []
+    responses = divided(text, "******") or []
     return len(responses) == 2 and responses[0] != responses[1]
 
 
 def opens_paragraph_with(text: str, num_paragraphs: int, nth_paragraph: int, first_word: str) -> bool:
     blocks = [block.strip() for block in text.split("\n\n")]
     # Blank blocks are no paragraphs, yet IFEval counts them when it looks for the nth.
-    if sum(map(bool, blocks)) != num_paragraphs or not blocks[nth_paragraph - 1]:
+    if not nth_paragraph <= sum(map(bool, blocks)) == num_paragraphs or not blocks[nth_paragraph - 1]:
         return False
     opening = blocks[nth_paragraph - 1].split(maxsplit=1)[0].lstrip("'").lstrip('"')
     return re.split(r"""[.,?!'"]""", opening, maxsplit=1)[0].lower() == first_word.lower()

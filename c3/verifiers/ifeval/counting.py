@@ -1,4 +1,4 @@
-"""Counts sentences and capital words as IFEval's checker does with NLTK, in linear time and with no download."""
+"""Finds sentences and capital words as IFEval's checker does with NLTK, in linear time and with no download."""
 
 from __future__ import annotations
 
@@ -29,17 +29,23 @@ _LONGEST_ABBREVIATION = 24
 
 
 def count_sentences(text: str) -> int:
+    return len(split_sentences(text))
+
+
+def split_sentences(text: str) -> list[str]:
     text = text.rstrip()
     stops = list(_STOP.finditer(text))
-    count, start = 0, 0
+    sentences, start = [], 0
     for index, stop in enumerate(stops):
         # Of several stops in one word, such as "What?!", only the last counts.
         is_last = index + 1 == len(stops) or _has_space(text[stop.end() : stops[index + 1].start()])
         if is_last and _ends_sentence(text, stop):
-            count += 1
             closers = _CLOSERS.match(text, stop.start(1) if stop[1] else stop.end())
-            start = closers.end() if closers else stop.end()
-    return count + bool(text[start:].strip())
+            end = closers.end() if closers else stop.end()
+            sentences.append(text[start:end].strip())
+            start = end
+    rest = text[start:].strip()
+    return [*sentences, rest] if rest else sentences
 
 
 def _has_space(text: str) -> bool:
