@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from c3.errors import InputError
 
-MAX_ROW_CHARS = 64 * 2**20
+MAX_FILE_BYTES = 16 * 2**30
+"""After expanding gzip or Parquet."""
+MAX_ROWS = 5_000_000
+MAX_LINES = 20 * MAX_ROWS
+MAX_GENERATED_ROWS = 1_000_000
+MAX_ROW_CHARS = 256 * 2**20
 MAX_DOCUMENT_CHARS = 2**20
 MAX_NESTING = 32
 
@@ -20,15 +25,31 @@ def check_size(value: object, max_chars: int) -> None:
         for item in level:
             if isinstance(item, str):
                 chars += len(item)
-            elif isinstance(item, dict | list):
+            elif isinstance(item, dict):
                 chars += len(item)
-                deeper.extend(item.values() if isinstance(item, dict) else item)
+                deeper += item.values()
+            elif isinstance(item, list):
+                chars += len(item)
+                deeper += item
             if chars > max_chars:
                 raise too_large(max_chars)
         if not deeper:
             return
         level = deeper
     raise InputError(TOO_DEEP)
+
+
+def check_count(count: int | None, field: str, most: int = MAX_GENERATED_ROWS) -> None:
+    if count and count > most:
+        raise InputError(f"{count:,} rows are more than {most:,}, which is the limit", field=field)
+
+
+def file_too_large() -> InputError:
+    return InputError(f"expanded, it is over {MAX_FILE_BYTES / 2**30:g} GiB, which is the limit for a file; split it")
+
+
+def too_many_rows() -> InputError:
+    return InputError(f"it has more than {MAX_ROWS:,} rows, which is the limit; a set's `limit` keeps the first rows")
 
 
 def too_large(max_chars: int) -> InputError:

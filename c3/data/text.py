@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import re
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from c3.data import limits
 from c3.data.limits import too_large
 from c3.errors import InputError
 
 STDIN = Path("-")
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save the sheet as 'CSV UTF-8'",
     b"\xd0\xcf\x11\xe0": "an old Excel workbook; save the sheet as 'CSV UTF-8'",
@@ -38,27 +33,37 @@ _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 def read_lines(path: Path, max_line_chars: int) -> Iterator[str]:
     """The file's lines, each ending in a plain newline. Errors name the line but leave the file to the caller."""
-    try:
-        with ExitStack() as stack:
-            stream: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
-            if not hasattr(stream, "peek"):
-                stream = io.BufferedReader(stream)
-            if stream.peek(2).startswith(b"\x1f\x8b"):
-                stream = stack.enter_context(gzip.open(stream))
-            text = io.TextIOWrapper(stream, _encoding(stream.peek(32)), errors="surrogateescape")
-            stack.callback(text.detach)
-            for number, line in enumerate(iter(lambda: text.readline(max_line_chars + 1), ""), 1):
+    from openrlhf.run_folder.text import text_stream  # Rewards import this module where the trainer is missing.
+
+    with _expanded(path) as stream:
+        text = text_stream(stream, errors="surrogateescape")
+        chars = 0
+        try:
+            for number, line in enumerate(iter(partial(text.readline, max_line_chars + 1), ""), 1):
+                chars += len(line)
                 if len(line) > max_line_chars:
                     raise too_large(max_line_chars).at(None, number)
-                yield line if line.isascii() else _decoded(line, number)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"the gzip stream is damaged or cut short ({error})") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"it is not valid {error.encoding} ({error.reason}); save it as UTF-8") from None
-    except FileNotFoundError:
-        raise InputError("there is no such file") from None
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
+                if chars > limits.MAX_FILE_BYTES:
+                    raise limits.file_too_large()
+                yield line if line.isascii() else _valid(line, number)
+        except UnicodeDecodeError as error:
+            raise InputError(f"it is not valid {error.encoding} ({error.reason}); save it as UTF-8") from None
+        finally:
+            text.detach()
+
+
+def count_lines(path: Path, enough: int, max_line_chars: int) -> int:
+    """At the speed of the disk, and refusing a file over the size limit. It stops past `enough` or at a long line."""
+    if path.stat().st_size > limits.MAX_FILE_BYTES:
+        raise limits.file_too_large()
+    lines = size = unbroken = 0
+    with _expanded(path) as stream:
+        while lines <= enough and unbroken <= max_line_chars and (block := stream.read(2**20)):
+            found = block.count(b"\n")
+            lines, size, unbroken = lines + found, size + len(block), 0 if found else unbroken + len(block)
+            if size > limits.MAX_FILE_BYTES:
+                raise limits.file_too_large()
+    return lines
 
 
 def refuse_code_fence(first_line: str) -> None:
@@ -66,19 +71,28 @@ def refuse_code_fence(first_line: str) -> None:
         raise InputError("it starts with a Markdown code fence; remove the ``` lines")
 
 
-def _encoding(start: bytes) -> str:
-    for magic, description in _OTHER_FORMATS.items():
-        if start.startswith(magic):
-            raise InputError(f"it is {description}")
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if start.startswith(mark):
-            return encoding
-    if b"\0" in start[:2]:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8"
+@contextmanager
+def _expanded(path: Path) -> Iterator[io.BufferedReader]:
+    try:
+        with ExitStack() as stack:
+            stream: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
+            if not hasattr(stream, "peek"):
+                stream = io.BufferedReader(stream)
+            if stream.peek(2).startswith(b"\x1f\x8b"):
+                stream = stack.enter_context(gzip.open(stream))
+            for magic, description in _OTHER_FORMATS.items():
+                if stream.peek(32).startswith(magic):
+                    raise InputError(f"it is {description}")
+            yield stream
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"the gzip stream is damaged or cut short ({error})") from None
+    except FileNotFoundError:
+        raise InputError("there is no such file") from None
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}") from None
 
 
-def _decoded(line: str, number: int) -> str:
+def _valid(line: str, number: int) -> str:
     if found := _UNDECODED_BYTE.search(line):
         byte = ord(found.group()) - 0xDC00
         raise InputError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
@@ -10,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any
+
+from filelock import lock_descriptor
 
 from c3.errors import InputError
 from c3.tasks.documents import read_document
@@ -54,10 +55,8 @@ def claimed(folder: Path, settings: Mapping[str, Any]) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}. Name another with --output.", file=folder) from error
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError("another evaluation is writing here", file=folder) from None
+        if not lock_descriptor(lock.fileno(), blocking=False):
+            raise InputError("another evaluation is writing here", file=folder)
         answers = folder / ANSWERS
         if answers.is_file() and answers.stat().st_size:
             _refuse_other_settings(folder, {"version": FORMAT_VERSION, **settings})

@@ -7,7 +7,6 @@ worker's machine is found by the next one to take its slot.
 from __future__ import annotations
 
 import dataclasses
-import fcntl
 import json
 import os
 import tempfile
@@ -15,6 +14,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
+
+from filelock import lock_descriptor, unlock_descriptor
 
 from c3.errors import SetupError
 
@@ -49,7 +50,7 @@ class Slot:
         self._file.flush()
 
     def release(self) -> None:
-        fcntl.flock(self._file, fcntl.LOCK_UN)
+        unlock_descriptor(self._file.fileno())
         self._file.close()
 
 
@@ -71,9 +72,7 @@ class Slots:
             raise SetupError(f"{self._folder} belongs to another user; remove it, or set TMPDIR")
         for path in self._paths:
             file = path.open("a+")
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                file.close()
-            else:
+            if lock_descriptor(file.fileno(), blocking=False):
                 yield Slot(file)
+            else:
+                file.close()

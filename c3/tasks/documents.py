@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 import yaml
+import yamlcore
 
 from c3.data.limits import MAX_DOCUMENT_CHARS, TOO_DEEP, check_size, too_large
 from c3.data.strict_json import parse_json
@@ -16,23 +17,19 @@ from c3.data.text import read_lines, refuse_code_fence
 from c3.errors import InputError
 
 _TAG = "tag:yaml.org,2002:"
-# YAML 1.2's plain scalars. PyYAML follows 1.1, where 1e-6 is text, `no` is false, 010 is 8 and 1:30 is 90.
-_SCALARS = {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"(?i:true|false)",
-    "int": r"[-+]?(0|[1-9](_?[0-9]){0,99})",
-    "float": r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+|\.(inf|Inf|INF))",
-    "merge": r"<<",
-}
+# Names and revisions such as 007 and 0x1f would lose their spelling as numbers.
+_NOT_A_NUMBER = re.compile(r"[-+]?(0[0-9]+|0[ox].*|[0-9]{101,}|\.(?i:nan))")
 
 
-class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers = {
-        None: [(_TAG + name, re.compile(f"(?:{pattern})$")) for name, pattern in _SCALARS.items()]
-    }
+class _Loader(yamlcore.CoreLoader):
+    """YAML 1.2, with merge keys and 10_000. In PyYAML's own 1.1, 1e-6 is text, `no` is false and 1:30 is 90."""
+
+    flatten_mapping = yaml.SafeLoader.flatten_mapping
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> object:
-        if node.tag.removeprefix(_TAG) in (*_SCALARS, "str", "seq", "map"):
+        if node.tag in (_TAG + "int", _TAG + "float") and _NOT_A_NUMBER.fullmatch(str(node.value)):
+            return node.value
+        if node.tag in self.yaml_constructors:
             with suppress(ValueError, KeyError, IndexError):
                 return super().construct_object(node, deep)
         raise yaml.MarkedYAMLError(
@@ -47,7 +44,12 @@ class _Loader(yaml.SafeLoader):
                 if key.value in lines:
                     raise InputError(f"the key '{key.value}' appears twice, on lines {lines[key.value]} and {line}")
                 lines[key.value] = line
-        return super().construct_mapping(node, deep)
+        self.flatten_mapping(node)
+        return yaml.BaseLoader.construct_mapping(self, node, deep)  # Here a merged key may be overridden.
+
+
+_Loader.add_implicit_resolver(_TAG + "merge", re.compile("<<$"), ["<"])
+_Loader.add_implicit_resolver(_TAG + "int", re.compile("[-+]?[1-9](_?[0-9]){0,99}$"), list("-+123456789"))
 
 
 def read_document(path: str | PathLike[str]) -> object:
@@ -76,18 +78,18 @@ def _parse_yaml(text: str) -> object:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        raise InputError(_explain(error, text.split("\n"))) from None
+        raise InputError(_explain(error, text)) from None
     except yaml.YAMLError as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise InputError(TOO_DEEP) from None
 
 
-def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
+def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     mark = error.problem_mark or error.context_mark
     if mark is None:
         return f"not valid YAML: {error.problem}"
-    if lines[mark.line][mark.column :].startswith("\t"):
+    if text[mark.index :].startswith("\t"):
         cause = "YAML takes spaces here, not a tab"
     elif error.problem == "mapping values are not allowed here":
         cause = "check the indentation, and put a value that holds ': ' in quotes"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from openrlhf.run_folder.redaction import REDACTED, is_secret_name, redact_text
+from openrlhf.run_folder.text import text_stream
 
 
 def redacted_copy(path: Path, secrets: Iterable[str]) -> str:
@@ -35,7 +37,7 @@ def flat_values(text: str) -> dict[str, str]:
 def _read_text(path: Path) -> str:
     raw = path.read_bytes()
     raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
-    text = re.sub(r"\r\n?", "\n", raw.decode(json.detect_encoding(raw)))
+    text = text_stream(io.BufferedReader(io.BytesIO(raw))).read()
     try:
         yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.YAMLError:

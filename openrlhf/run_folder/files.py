@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import math
 import os
@@ -13,6 +12,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from filelock import lock_descriptor
 
 from openrlhf.utils.errors import UsageError
 
@@ -50,10 +51,8 @@ def hold(run_dir: Path) -> Iterator[None]:
     except OSError as error:
         raise UsageError(f"the run folder {run_dir} cannot be written: {error.strerror}") from error
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"another run is using {run_dir}; wait for it, or give another --run_dir") from None
+        if not lock_descriptor(lock.fileno(), blocking=False):
+            raise UsageError(f"another run is using {run_dir}; wait for it, or give another --run_dir")
         yield
 
 
