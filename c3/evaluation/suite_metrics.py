@@ -69,7 +69,7 @@ def _by_source(trees: Sequence[Tree]) -> dict[str, float]:
         if (source := tree.question.data_source) and (judged := _judged(tree)):
             verdicts[source] += judged
     metrics: dict[str, float] = {}
-    for source, own in sorted(verdicts.items()):
+    for source, own in sorted(verdicts.items()) if len(verdicts) > 1 else ():
         metrics |= proportion([verdict.status == "correct" for verdict in own]).named(f"source/{source}/accuracy")
         metrics |= average([verdict.reward or 0.0 for verdict in own]).named(f"source/{source}/reward_mean")
     return metrics

@@ -32,8 +32,9 @@ class Metrics:
         keys = {}
         for metric in ("/reward_mean", "/accuracy"):
             for key in self.series:
-                if key.startswith("eval/") and key.endswith(metric) and "/role/" not in key:
-                    keys[key.removeprefix("eval/").removesuffix(metric)] = key
+                suite = key.removeprefix("eval/").removesuffix(metric)
+                if key == f"eval/{suite}{metric}" and "/" not in suite:  # Else it is a role's or a source's.
+                    keys[suite] = key
         return keys
 
 
