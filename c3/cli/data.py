@@ -48,8 +48,10 @@ def generate(
     """Write a synthetic set: the same rows that a task with these settings trains on."""
     from c3.cli.pairs import parse_pairs
     from c3.data.generators import generate_rows
+    from c3.data.limits import check_count
     from c3.data.writing import write_rows
 
+    check_count(count, "--count")
     if out and out.exists() and not force:
         raise InputError("it exists; pass --force to replace it", file=out)
     rows = generate_rows(name, count=count, seed=seed, split=split, options=parse_pairs(option, "--option"))

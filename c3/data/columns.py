@@ -25,6 +25,11 @@ _NUMBER = re.compile(r"\s*[-+]?\d{1,18}(\.\d*)?([eE][-+]?\d{1,2})?\s*")
 
 def fold(name: str) -> str:
     """A name without the differences that people do not mean: letter case, width, spaces and hyphens."""
+    return _folded(name) if len(name) < 64 else _folded.__wrapped__(name)
+
+
+@lru_cache(maxsize=1024)
+def _folded(name: str) -> str:
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip()).casefold()
 
 
@@ -88,6 +93,8 @@ def _lookup(value: object, source: str) -> object:
     if source in value:
         return value[source]
     folded = {fold(key): item for key, item in value.items()}
+    if len(folded) < len(value) and sum(fold(key) == fold(source) for key in value) > 1:
+        raise InputError("two columns have this name, apart from letter case or spaces", field=source)
     outer, dot, inner = source.partition(".")
     return folded.get(fold(source)) if fold(source) in folded or not dot else _lookup(folded.get(fold(outer)), inner)
 

@@ -8,20 +8,28 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
+from c3.data.packing import PackedQuestion
 from c3.data.question import Question
 from c3.errors import InputError
+from c3.verifiers.base import Message, Row, VerifierSpec
 
 Sets = Mapping[str, Sequence[Question]]
 
 
 def fingerprint(question: Question) -> bytes:
     """Equal for prompts that differ only in system message, letter case, spacing or Unicode form."""
-    text = " ".join(message["content"] for message in question.messages if message["role"] != "system")
-    if not (text and question.verifiers):  # An environment poses the problem, from any of the row's columns.
-        text += json.dumps(question.row, sort_keys=True, default=str)
+    mark = question.mark if isinstance(question, PackedQuestion) else None
+    return mark or prompt_fingerprint(question.messages, question.row, question.verifiers)
+
+
+def prompt_fingerprint(messages: list[Message], row: Row, verifiers: Sequence[VerifierSpec]) -> bytes:
+    text = " ".join([message["content"] for message in messages if message["role"] != "system"])
+    if not (text and verifiers):  # An environment poses the problem, from any of the row's columns.
+        text += json.dumps(row, sort_keys=True, default=str)
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return hashlib.blake2b(folded.encode(), digest_size=12).digest()
+    return hashlib.blake2b(folded.encode(errors="surrogatepass"), digest_size=12).digest()
 
 
 def hold_out(train: Sets, amount: float) -> tuple[dict[str, list[Question]], list[Question]]:
@@ -29,16 +37,16 @@ def hold_out(train: Sets, amount: float) -> tuple[dict[str, list[Question]], lis
 
     The choice depends on the prompts alone, not on a seed or their order, and no copy of one stays behind.
     """
-    marked = {name: [(fingerprint(question), question) for question in rows] for name, rows in train.items()}
+    marked = {name: list(map(fingerprint, rows)) for name, rows in train.items()}
     prompts: dict[bytes, Question] = {}
-    for rows in marked.values():
-        for mark, question in rows:
+    for name, rows in train.items():
+        for mark, question in zip(marked[name], rows, strict=True):
             prompts.setdefault(mark, question)
     if len(prompts) < 2:
         raise InputError("the train sets need at least two different prompts to hold one out", field="holdout")
     wanted = int(amount) if amount >= 1 else max(1, round(amount * len(prompts)))
     held = {mark: prompts[mark] for mark in heapq.nsmallest(min(wanted, len(prompts) // 2), prompts)}
-    kept = {name: [question for mark, question in rows if mark not in held] for name, rows in marked.items()}
+    kept = {name: list(compress(rows, (mark not in held for mark in marked[name]))) for name, rows in train.items()}
     return kept, list(held.values())
 
 
@@ -46,8 +54,10 @@ def overlap_warnings(train: Sets, suites: Sets) -> Iterator[str]:
     if not suites:
         return
     suite_marks = {name: [(_marks(question), question) for question in rows] for name, rows in suites.items()}
+    wanted = {mark for marks in suite_marks.values() for own, _ in marks for mark in own}
+    marks_of = _marks if any(isinstance(mark, tuple) for mark in wanted) else lambda question: [fingerprint(question)]
     for train_name, rows in train.items():
-        trained = {mark: question for question in reversed(rows) for mark in _marks(question)}
+        trained = {mark: question for question in reversed(rows) for mark in marks_of(question) if mark in wanted}
         for suite, marks in suite_marks.items():
             twins = ((question, [trained[mark] for mark in own if mark in trained]) for own, question in marks)
             if shared := [(question, found[0]) for question, found in twins if found]:

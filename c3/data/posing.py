@@ -4,59 +4,104 @@ from __future__ import annotations
 
 import hashlib
 import json
+import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from pathlib import Path
 
-from c3.data.columns import known_name
-from c3.data.judges import Judges
-from c3.data.names import PROMPT_COLUMNS
+from c3.data import limits
+from c3.data.arrow_rows import is_saved_dataset
+from c3.data.bad_rows import BadRows
+from c3.data.checking import Checked, Checker, Work
+from c3.data.judges import Specs
+from c3.data.packing import Content, PackedQuestion
+from c3.data.parallel import ordered_map
 from c3.data.question import Question
-from c3.data.row_posing import pose_row
+from c3.data.readers import survey
+from c3.data.routing import AUTO
 from c3.data.sources import Source
 from c3.errors import InputError
-from c3.tasks.schema import DatasetSpec
 from c3.verifiers.registry import reward_label
+
+_HOPELESS_ROWS = 20_000
 
 
 @dataclass
 class PosedSet:
+    name: str
     questions: list[Question] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    digest: str = ""
 
 
-def pose_set(
-    name: str, source: Source, spec: DatasetSpec, judges: Judges, columns: Mapping[str, str], system_prompt: str | None
-) -> PosedSet:
-    """Every row passes its verifiers' checks, or the error names its file, row and field."""
-    of_set = judges.for_set(spec, source.verifier)
-    # A column that the user maps to a prompt's name wins over those that happen to have one.
-    order = sorted(PROMPT_COLUMNS, key=lambda column: column not in map(known_name, columns))
-    posed = PosedSet()
-    invalid: list[InputError] = []
+class QuestionMaker:
+    """Makes one set's questions. Equal verifiers and equal rows, as DAPO-Math repeats them, are held once."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._verifiers: dict[str, Specs] = {}
+        self._contents: dict[bytes, bytes] = {}
+
+    def shared(self, verifiers: Specs) -> Specs:
+        return self._verifiers.setdefault(repr(verifiers), verifiers)
+
+    def questions(self, rows: list[tuple[int, bytes | Content, Specs, bytes]]) -> Iterator[Question]:
+        distinct = {id(row[2]): row[2] for row in rows}
+        shared = {key: self.shared(verifiers) for key, verifiers in distinct.items()}
+        name = self._name
+        for position, content, verifiers, mark in rows:
+            if isinstance(content, bytes):
+                content = self._contents.setdefault(content, content)
+                yield PackedQuestion.of(f"{name}:{position}", name, content, shared[id(verifiers)], mark)
+            else:
+                yield Question(f"{name}:{position}", name, *content, shared[id(verifiers)])
+
+
+def count_rows(source: Source, checker: Checker) -> int | None:
+    """About how many rows will be read, if that is cheap to tell. Files over the limits are refused here."""
+    if checker.spec.limit or not source.files or is_saved_dataset(Path(source.origin)):
+        return None
+    counts = [survey(file, checker.columns) for file in source.files]
+    total = sum(count or 0 for count in counts)
+    if total > limits.MAX_ROWS:
+        raise limits.too_many_rows().at(source.origin)
+    return None if None in counts else total
+
+
+def pose_set(name: str, source: Source, checker: Checker, expected: int | None, bad: BadRows) -> PosedSet:
+    """Every row passes its verifiers' checks, or goes to `bad` with its file, row and field."""
+    posed, maker = PosedSet(name), QuestionMaker(name)
+    of_set = maker.shared(checker.of_set)
+    skipped, unjudgeable, bad_before = BadRows(), BadRows(), len(bad)
     choices: Counter[tuple[str, ...]] = Counter()
-    for position, (file, number, row) in enumerate(islice(source.rows, spec.limit), 1):
-        try:
-            messages, verifiers, present = pose_row(row, order, judges, of_set, is_generated=bool(source.verifier))
-        except InputError as error:
-            if not spec.skip_invalid:
-                raise error.at(file, number) from None
-            invalid.append(error.at(file, number))
-            continue
-        if system_prompt and messages[0]["role"] != "system":
-            messages = [{"role": "system", "content": system_prompt}, *messages]
-        choices[tuple(present)] += 1
-        posed.questions.append(Question(f"{name}:{position}", name, messages, row, verifiers))
-    if invalid and not posed.questions:
-        raise invalid[0]
-    if invalid:
-        posed.warnings.append(f"{len(invalid)} invalid rows of '{name}' are left out. The first: {invalid[0]}")
-    if of_set and all(question.verifiers is not of_set for question in posed.questions):
+    results = ordered_map(checker.check, _work(source, checker.spec.limit))
+    with closing(results), _progress(name, expected) as advance:
+        for checked in results:
+            posed.questions += maker.questions(checked.rows)
+            posed.warnings += [checked.notice] if checked.notice else []
+            choices += checked.prompt_choices
+            _sort_out(checked, bad, skipped, unjudgeable)
+            advance(checked.count)
+            if not posed.questions and len(bad) - bad_before >= _HOPELESS_ROWS:
+                raise InputError("every row so far is bad", file=source.origin)
+    if not posed.questions and len(bad) == bad_before:
+        raise (skipped or unjudgeable).error()
+    for left_out, kind in ((skipped, "invalid rows"), (unjudgeable, "rows that cannot be judged")):
+        if left_out:
+            others = f"\n{left_out.summary()}" if len(left_out) > 1 else ""
+            posed.warnings.append(
+                f"{len(left_out)} {kind} of '{name}' are left out. The first: {left_out.first}{others}"
+            )
+    is_fixed = of_set and all(spec.name != AUTO for spec in of_set)
+    if is_fixed and all(question.verifiers is not of_set for question in posed.questions):
         unused = " and ".join(map(reward_label, of_set))
-        posed.warnings.append(f"{unused} judges no row of '{name}', since each names another in its 'verifier' column")
+        posed.warnings.append(
+            f"{unused} judges no row of '{name}', since each one's 'verifier' or source names another"
+        )
     for present_columns, count in choices.items():
-        if len(present_columns) > 1 and present_columns[0] not in map(known_name, columns):
+        if present_columns[0] not in checker.mapped:
             used, unused = present_columns[:2]
             posed.warnings.append(
                 f"{count} rows of '{name}' have both '{used}' and '{unused}'; the prompt is '{used}' alone. "
@@ -65,9 +110,39 @@ def pose_set(
     return posed
 
 
+def _sort_out(checked: Checked, bad: BadRows, skipped: BadRows, unjudgeable: BadRows) -> None:
+    for found, errors in ((bad, checked.refused), (skipped, checked.skipped), (unjudgeable, checked.unjudgeable)):
+        for error in errors:
+            found.add(error)
+
+
+def _work(source: Source, limit: int | None) -> Iterator[Work]:
+    taken = 0
+    for batch in source.batches:
+        count = min(batch.count, limit - taken) if limit else batch.count
+        if taken + count > limits.MAX_ROWS:
+            raise limits.too_many_rows().at(source.origin)
+        yield Work(batch, taken + 1, count)
+        taken += count
+        if taken == limit:
+            return
+
+
+@contextmanager
+def _progress(name: str, total: int | None) -> Iterator[Callable[[int], object]]:
+    """A bar on a terminal, for a set that takes more than a second."""
+    if not sys.stderr.isatty():
+        yield lambda count: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=f"Checking {name}", total=total, unit=" rows", unit_scale=True, delay=1, leave=False) as bar:
+        yield bar.update
+
+
 def rows_digest(questions: list[Question]) -> str:
     """The SHA-256 of rows that no single file holds."""
-    digest = hashlib.sha256()
+    digest, encode = hashlib.sha256(), json.JSONEncoder(sort_keys=True).encode
     for question in questions:
-        digest.update(json.dumps(question.row, sort_keys=True).encode() + b"\n")
+        digest.update(encode(question.row).encode() + b"\n")
     return digest.hexdigest()

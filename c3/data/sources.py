@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import glob
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from c3.data.arrow_rows import hub_rows, is_saved_dataset
+from c3.data.batches import Batch, batches_of
 from c3.data.generators import GENERATORS, generate_rows
+from c3.data.limits import MAX_ROWS, check_count
 from c3.data.paths import find_path, looks_like_hub_id, missing_file
 from c3.data.public import ReducedSplit, fetch_hint, public_set
 from c3.data.question import EPISODE_SEED
-from c3.data.readers import DATA_SUFFIXES, clean_rows, data_suffix, read_rows
+from c3.data.readers import DATA_SUFFIXES, data_suffix, file_batches, placed
 from c3.errors import InputError, nearest
 from c3.tasks.schema import DatasetSpec
 from c3.verifiers.modebench_tasks import load_split, split_names
 
 Use = Literal["train", "eval"]
 NumberedRows = Iterator[tuple[int, dict[str, object]]]
-PlacedRows = Iterator[tuple[str, int, dict[str, object]]]
 
 # In `datasets`, these stand in place of a Hub id when `data_files` are local.
 _FILE_FORMATS = ("json", "csv", "parquet")
@@ -31,10 +32,12 @@ _FILE_FORMATS = ("json", "csv", "parquet")
 class Source:
     origin: str
     """An absolute path, a Hub id or a generator, as the run's record and its errors name it."""
-    rows: PlacedRows
-    """Each row after its file and its number there. Nothing is read or downloaded before they are asked for."""
-    file: Path | None = None
-    """Set if the source is one file, whose bytes can be hashed."""
+    batches: Iterator[Batch]
+    """Nothing is read or downloaded before they are asked for."""
+    files: tuple[Path, ...] = ()
+    """The files that hold all its rows, if it is local."""
+    is_users: bool = False
+    """Whether its rows are as a user or a publisher stored them, and not made by us."""
     remote: bool = False
     verifier: str | None = None
     """The verifier that these rows were made for."""
@@ -64,16 +67,17 @@ def open_source(spec: DatasetSpec, use: Use, task_folder: Path, columns: Mapping
     if path is not None:
         return _local(path, spec, columns)
     if public_set(spec.path) or spec.revision or looks_like_hub_id(spec.path, task_folder):
-        return _hub(spec.path, spec, columns)
+        return _hub(spec.path, spec)
     raise missing_file(spec.path, task_folder, "path", fetch_hint(spec.path))
 
 
-def _placed(origin: str, rows: NumberedRows) -> PlacedRows:
-    return ((origin, number, row) for number, row in rows)
+def _placed(origin: str, rows: NumberedRows, limit: int | None = None) -> Iterator[Batch]:
+    return placed(batches_of(islice(rows, limit)), origin)
 
 
 def _episodes(count: int, seed: int, use: Use) -> Source:
     """Train seeds are even and eval seeds odd, so that no episode is in both."""
+    check_count(count, "episodes", MAX_ROWS)
     origin = f"numbered episodes ({use}, seed {seed})"
     seeds = ((2 * (seed * 1_000_003 + index) + (use == "eval")) % 2**32 for index in range(count))
     return Source(origin, _placed(origin, enumerate(({EPISODE_SEED: value} for value in seeds), 1)))
@@ -81,9 +85,10 @@ def _episodes(count: int, seed: int, use: Use) -> Source:
 
 def _generated(name: str, spec: DatasetSpec, use: Use) -> Source:
     split, seed = spec.split or ("train" if use == "train" else "test"), spec.seed or 0
+    check_count(spec.count, "count")
     rows = generate_rows(name, count=spec.count, seed=seed, split=split, options=spec.options)
     origin = f"generated {name} ({split}, seed {seed})"
-    return Source(origin, _placed(origin, enumerate(rows, 1)), verifier=GENERATORS[name].verifier)
+    return Source(origin, _placed(origin, enumerate(rows, 1), spec.limit), verifier=GENERATORS[name].verifier)
 
 
 def _frozen_modebench(config: str, spec: DatasetSpec, use: Use, task_folder: Path) -> Source:
@@ -95,21 +100,21 @@ def _frozen_modebench(config: str, spec: DatasetSpec, use: Use, task_folder: Pat
         raise missing_file(spec.path, task_folder, "path")
     origin = f"ModeBench {config} ({split})"
 
-    def rows() -> PlacedRows:
+    def rows() -> Iterator[Batch]:
         yield from _placed(origin, enumerate(load_split(config, split, data_root=root), 1))
 
     return Source(origin, rows(), remote=root is None, verifier="modebench")
 
 
-def _hub(hub_id: str, spec: DatasetSpec, columns: Mapping[str, str]) -> Source:
+def _hub(hub_id: str, spec: DatasetSpec) -> Source:
     public = public_set(hub_id)
     config, split = spec.config or (public.config if public else None), spec.split or "train"
     options = {"name": config, "revision": spec.revision, "data_files": spec.data_files, "streaming": spec.streaming}
     origin = f"{hub_id} ({', '.join(filter(None, (config, split, spec.revision)))})"
     reduced = public.reduced_splits.get(split) if public else None
     numbered = enumerate(hub_rows(hub_id, reduced.split if reduced else split, options), 1)
-    rows = clean_rows(_reduce(numbered, reduced, origin) if reduced else numbered, origin, columns, spec.json_columns)
-    return Source(origin, _placed(origin, rows), remote=True)
+    rows = _reduce(numbered, reduced, origin) if reduced else numbered
+    return Source(origin, _placed(origin, rows, spec.limit), is_users=True, remote=True)
 
 
 def _reduce(rows: NumberedRows, reduced: ReducedSplit, origin: str) -> NumberedRows:
@@ -133,12 +138,10 @@ def _local(path: Path, spec: DatasetSpec, columns: Mapping[str, str]) -> Source:
     if given := sorted(idle & spec.given()):
         raise InputError(f"it has no effect on {path}; remove it", field=given[0])
     files = _files_in(path / (spec.config or ""), spec) if loose else [path]
-    rows = (
-        (str(file), number, row)
-        for file in files
-        for number, row in read_rows(file, columns=columns, json_columns=spec.json_columns, split=spec.split)
-    )
-    return Source(str(path), rows, file=path if os.path.isfile(path) else None)
+    batches = (batch for file in files for batch in file_batches(file, columns, spec.split))
+    stored = sorted(filter(Path.is_file, path.rglob("*"))) if is_saved_dataset(path) else files
+    # A pipe can be read only once, and so neither counted nor hashed.
+    return Source(str(path), batches, tuple(stored) if all(map(Path.is_file, stored)) else (), is_users=True)
 
 
 def _files_in(folder: Path, spec: DatasetSpec) -> list[Path]:

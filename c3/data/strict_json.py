@@ -41,6 +41,8 @@ def parse_json_values(text: str, first_line: int = 1) -> Iterator[object]:
 
 
 def _skip_space(text: str, position: int) -> int:
+    if text[position : position + 1] not in (" ", "\t", "\r", "\n"):
+        return position
     space = _SPACE.match(text, position)
     return space.end() if space else position
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,10 +10,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from c3.data.bad_rows import BadRows
+from c3.data.check_records import CheckRecords, file_digest
+from c3.data.checking import Checker
 from c3.data.judges import Judges
 from c3.data.mixing import Mix
 from c3.data.overlap import hold_out, overlap_warnings
-from c3.data.posing import pose_set, rows_digest
+from c3.data.posing import PosedSet, count_rows, pose_set, rows_digest
 from c3.data.question import Question
 from c3.data.sources import Source, Use, default_name, open_source
 from c3.errors import InputError
@@ -88,12 +90,14 @@ def load_task_data(
     train: bool = True,
     download: bool = True,
     agent_file: str | None = None,
+    records: CheckRecords | None = None,
 ) -> TaskData:
     """Read and check every row.
 
     `prompt_dataset` and `eval_dataset` are comma lists of files or Hub ids that replace the task's own sets.
     With `train=False` only the eval suites come back. With `download=False` remote sets are listed, not read.
     `agent_file` is one that the command line gives. Like any environment, it lets rows do without a verifier.
+    `records` gives the sets that an earlier start of the run has checked, and takes the others.
     """
     environment = task.environment
     with _blaming(task.path, "environment"):
@@ -114,14 +118,18 @@ def load_task_data(
     weights = {entry.name: entry.spec.weight for entry in sets}
     reshuffle = environment.env_name is None if reshuffle is None else reshuffle
     data = TaskData(Mix(environment.sampling_mode, weights, environment.mix_seed, reshuffle))
-    for entry in (*sets, *suites):
-        if entry.source is None:
-            with _blaming(task.path, "environment.eval_suites"):
-                _hold_out(data, entry)
-        elif entry.source.remote and not download:
-            data.skipped.append(f"{entry.use} set '{entry.name}': {entry.source.origin} needs a download")
-        else:
-            _read(data, entry, entry.source, task, judges)
+    with BadRows() as bad:
+        for entry in (*sets, *suites):
+            if entry.source is None:
+                with _blaming(task.path, "environment.eval_suites"):
+                    if not bad:
+                        _hold_out(data, entry)
+            elif entry.source.remote and not download:
+                data.skipped.append(f"{entry.use} set '{entry.name}': {entry.source.origin} needs a download")
+            else:
+                posed = _read(entry, entry.source, task, judges, bad, records)
+                data.warnings.extend(posed.warnings)
+                _add(data, entry, posed.questions, entry.source.origin, posed.digest)
 
     if not train:
         return replace(data, train={}, files=[file for file in data.files if file["use"] == "eval"])
@@ -181,17 +189,24 @@ def _given_sets(task: Task, names: str) -> list[DatasetSpec]:
     return [DatasetSpec.model_validate({"path": path} | ({"verifier": agreed} if agreed else {})) for path in located]
 
 
-def _read(data: TaskData, entry: _Entry, source: Source, task: Task, judges: Judges) -> None:
+def _read(
+    entry: _Entry, source: Source, task: Task, judges: Judges, bad: BadRows, records: CheckRecords | None
+) -> PosedSet:
     spec, environment = entry.spec, task.environment
     system_prompt = environment.system_prompt if spec.system_prompt is None else spec.system_prompt
-    posed = pose_set(entry.name, source, spec, judges, spec.columns or environment.columns, system_prompt)
-    data.warnings.extend(posed.warnings)
-    if source.file:
-        with source.file.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    else:
-        digest = rows_digest(posed.questions)
-    _add(data, entry, posed.questions, source.origin, digest)
+    of_set, columns = judges.for_set(spec, source.verifier), spec.columns or environment.columns
+    checker = Checker(spec, judges, of_set, columns, system_prompt, bool(source.verifier), source.is_users)
+    expected = count_rows(source, checker)
+    is_one_file = source.files == (Path(source.origin),)
+    digests = {str(file): file_digest(file) for file in source.files} if records or is_one_file else {}
+    key = records.key(entry.name, spec.model_dump(), judges.needs_keys(()), digests) if records and digests else None
+    if records and key and (recorded := records.load(key, entry.name)):
+        return recorded
+    posed = pose_set(entry.name, source, checker, expected, bad)
+    posed.digest = digests[source.origin] if is_one_file else rows_digest(posed.questions)
+    if records and key:
+        records.add(key, posed)
+    return posed
 
 
 def _hold_out(data: TaskData, entry: _Entry) -> None:

@@ -52,17 +52,21 @@ def read_lines(path: Path, max_line_chars: int) -> Iterator[str]:
             text.detach()
 
 
-def count_lines(path: Path, enough: int, max_line_chars: int) -> int:
-    """At the speed of the disk, and refusing a file over the size limit. It stops past `enough` or at a long line."""
+def count_lines(path: Path, max_line_chars: int) -> int:
+    """Refuses a file over the limits at the speed of the disk. It gives up where only `read_lines` can tell."""
     if path.stat().st_size > limits.MAX_FILE_BYTES:
         raise limits.file_too_large()
     lines = size = unbroken = 0
     with _expanded(path) as stream:
-        while lines <= enough and unbroken <= max_line_chars and (block := stream.read(2**20)):
+        while block := stream.read(2**20):
             found = block.count(b"\n")
             lines, size, unbroken = lines + found, size + len(block), 0 if found else unbroken + len(block)
             if size > limits.MAX_FILE_BYTES:
                 raise limits.file_too_large()
+            if lines > limits.MAX_LINES:
+                raise InputError(f"it has more than {limits.MAX_LINES:,} lines, which is the limit")
+            if unbroken > max_line_chars or (lines > limits.MAX_ROWS and size > 2 * limits.MAX_LINES):
+                break
     return lines
 
 

@@ -83,7 +83,7 @@ REFUSED = {
     "book.xlsx": (b"PK\x03\x04" + bytes(40), "Excel"),
     "pointer.jsonl": ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     "false.parquet": (JSONL, "Parquet"),
-    "title.csv": ("My sums\n\n" + CSV, "row 3: the column names must be in the first row"),
+    "header_below.csv": ("a,1\n" * 4 + CSV, "row 5: this looks like the column names, but data stands above"),
     "comma.csv": ("question,answer\nOne, two?,3\n", "row 2: cell 3 has no column name"),
     "quote.csv": ('question,answer\n"Open,1\nShut,2\n', "row 2: cannot split"),
     "total.csv": (CSV + "Total,6.5\n", "row 4.*totals"),
