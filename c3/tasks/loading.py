@@ -78,7 +78,8 @@ def _task(file: Path, document: Any) -> Task:
     if spec.mas and roles_path is None:
         raise missing_file(spec.mas.roles_path, folder, "mas.roles_path")
     plugins = [resolve_code(plugin, folder, "plugins") for plugin in spec.plugins]
-    sections = {"environment": environment_flags, "c3": spec.c3, "trainer": spec.trainer}
+    recipe = {"recipe": spec.recipe} if spec.recipe else None
+    sections = {"recipe": recipe, "environment": environment_flags, "c3": spec.c3, "trainer": spec.trainer}
     return Task(
         path=file,
         name=spec.experiment_name or file.stem,

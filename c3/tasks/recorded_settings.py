@@ -12,7 +12,11 @@ from openrlhf.run_folder.record import RunRecord
 from openrlhf.run_folder.redaction import REDACTED
 from openrlhf.trainer.resume import MAY_CHANGE_ON_RESUME
 
-BEFORE_THE_SETTING: dict[str, object] = {"train.model_dropout": True, "c3.share_thinking": True}
+BEFORE_THE_SETTING: dict[str, object] = {
+    "train.model_dropout": True,
+    "c3.share_thinking": True,
+    "reward.shape_last_message_only": True,
+}
 """What runs did before each of these settings existed. For every other new setting, they did what its default does."""
 
 

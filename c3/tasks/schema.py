@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema, field_vali
 
 from c3.tasks.episode_keys import EpisodeKeys
 from c3.tasks.keys import Count, NotNegative, Positive, Section, Text
+from openrlhf.settings.algorithm import Recipe
 
 
 def _whole(value: object) -> object:
@@ -182,6 +183,8 @@ class TaskFile(Section):
     """By default the file's name."""
     model: Text | None = None
     """A model's id on the Hugging Face Hub, or its folder."""
+    recipe: Recipe | None = None
+    """A paper's settings. The task's own keys and the command line override them."""
     plugins: list[Text] = []
     """Trainer plugins, each `module:Class` or `file.py:Class`."""
     mas: Roles | None = None

@@ -37,6 +37,12 @@ def complete(args: Settings, chosen: Set[str]) -> Settings:
         raise FlagError("data.max_len", "it must leave room for a prompt beside rollout.max_new_tokens")
     if args.train.enable_ema and args.ds.lora.rank:
         raise FlagError("train.enable_ema", "upstream's moving average does not work with LoRA")
+    if not 0 <= (args.reward.overlong_buffer_len or 0) <= args.longest_response:
+        raise FlagError(
+            "reward.overlong_buffer_len", f"it must be from 0 to the limit of {args.longest_response} tokens"
+        )
+    if not (args.reward.stop_properly_penalty_coef or 0) <= 1:
+        raise FlagError("reward.stop_properly_penalty_coef", "it must be at most 1, or being cut off would pay")
     implied: dict[str, object] = {}
     if args.speed.off:
         implied |= dict.fromkeys(flat(args.speed, "speed."), True)

@@ -1,4 +1,4 @@
-"""Resolves the trainer's settings for a task, in layers: defaults, the task file, a preset, the command line."""
+"""Resolves the trainer's settings for a task, in layers: defaults, a recipe, the task, a preset, the flags."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from c3.data.paths import find_path, packaged_tasks
 from c3.errors import InputError
 from c3.tasks.documents import read_document
+from c3.tasks.recipes import recipe_layer
 from c3.tasks.setting_rules import check_setting, complete
 from c3.tasks.task import Task
 from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags, split_flags
@@ -58,7 +59,7 @@ def normalize_settings(
 def resolve_args(task: Task, argv: Sequence[str] = (), run_defaults: Mapping[str, object] | None = None) -> Settings:
     """The run's settings. Placement and dtype stay None where they are to be derived.
 
-    `run_defaults` are those of a run that is being resumed. They replace ours and those of a shipped preset.
+    `run_defaults` are those of a run that is being resumed. They replace ours, a recipe's and a shipped preset's.
     """
     plugins = [*task.plugins, *(word for name, words in split_flags(argv) if name == "plugin" for word in words)]
     flags = trainer_flags(tuple(plugins))
@@ -71,7 +72,8 @@ def resolve_args(task: Task, argv: Sequence[str] = (), run_defaults: Mapping[str
     stored = task.settings | preset if "preset" in given else preset | task.settings
     chosen = {**({"actor.model_name_or_path": task.model} if task.model else {}), **stored, **given}
     ours = preset.keys() - task.settings.keys() - given.keys() if preset_name in _shipped_presets() else set()
-    chosen |= {name: value for name, value in (run_defaults or {}).items() if name in ours or name not in chosen}
+    inherited = {name: value for name, value in (run_defaults or {}).items() if name in ours or name not in chosen}
+    chosen = recipe_layer(from_flags(chosen), chosen) | chosen | inherited
     settings = flags.defaults() | chosen | {"plugin": plugins, "task": str(task.path)}
     try:
         return complete(from_flags(settings), set(chosen))

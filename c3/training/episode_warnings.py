@@ -12,7 +12,9 @@ def episode_warnings(task: Task, args: Settings, team: Team) -> list[str]:
     rate_varies = args.actor.lr_warmup_ratio > 0 or not args.actor.lr_scheduler.startswith("constant")
     findings = {
         f"length penalties have no effect where '{team.names[-1]}' speaks last: they look at an episode's last "
-        "message, and that role is not trained": penalises_length and team.roles[-1].agent,
+        "message, and that role is not trained": (
+            penalises_length and args.reward.shape_last_message_only and team.roles[-1].agent
+        ),
         "the learning rate's schedule counts on every episode using all its turns, so it runs slow when they end "
         "sooner. Leave train.batch_size unset for one update per step": (
             team.is_multi_turn and args.train.batch_size and rate_varies

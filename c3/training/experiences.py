@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -9,16 +10,17 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from c3.credit.group import GROUP_ESTIMATORS, group_credit
+from c3.credit.group import GROUP_ESTIMATORS, batch_scaled_credit, group_credit
 from c3.credit.shape import Credits, leaves, path_to
 from c3.mas.tree import Tree
 from c3.training.team_credit import Outcome
 from openrlhf.trainer.ppo_trainer_plugins import UNTRAINED, Group
-from openrlhf.trainer.ppo_utils.batch_plan import make_row
+from openrlhf.trainer.ppo_utils.batch_plan import EPISODE_SHARE, make_row
 from openrlhf.trainer.ppo_utils.turn_rows import as_turns
 
 if TYPE_CHECKING:
     from openrlhf.trainer.learner import Learner
+    from openrlhf.trainer.ppo_utils.experience import Experience
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,21 @@ def tree_group(tree: Tree, policy_of_role: Mapping[str, str], temperatures: Mapp
         if node.verdict is not None and node.verdict.reward is not None:
             row.rewards = torch.tensor([node.verdict.reward], dtype=torch.float64)
         rows.append(row)
+    if len(tree.leaves) < len(rows):
+        _share_episodes(tree, rows, policies)
     if any(node.turn or node.round for node in tree.nodes):
         rows = as_turns(rows)
     scores = [verdict.score for verdict in tree.verdicts]
     return Group(rows, policies, scores, tree)
+
+
+def _share_episodes(tree: Tree, rows: Sequence[Experience], policies: Sequence[str]) -> None:
+    """Each episode counts once for each policy, in equal parts over the messages that the policy wrote in it."""
+    for path in map(tree.path, tree.leaves):
+        messages = Counter(policies[node.id] for node in path)
+        for node in path:
+            info = rows[node.id].info
+            info[EPISODE_SHARE] = info.get(EPISODE_SHARE, 0) + 1 / messages[policies[node.id]]
 
 
 def leaf_rewards(group: Group) -> list[float | None]:
@@ -79,8 +92,13 @@ def single_agent_credits(
 
     Gives the credits by episode and by message. Every turn has its episode's.
     """
-    credits: list[Credits] = [leaf_rewards(group) for group in groups]
-    if estimator in GROUP_ESTIMATORS:
+    advantage = learner.args.algo.advantage
+    # Where a response is one action, its whole KL is part of its reward, and so of the others' baseline.
+    hold_kl = learner.penalises_kl and learner.args.actor.policy_loss_type == "rloo"
+    credits = [_rewards_less_kl(group, learner) if hold_kl else leaf_rewards(group) for group in groups]
+    if estimator == "group_norm" and (advantage.std_scope == "batch" or advantage.normalize_each_reward):
+        credits = batch_scaled_credit(credits)
+    elif estimator in GROUP_ESTIMATORS:
         credits = [group_credit(rewards, estimator) for rewards in credits]
     elif estimator == "flash_reinforce":
         mean = fmean([reward for rewards in credits for reward in rewards if reward is not None] or [0.0])
@@ -92,8 +110,20 @@ def single_agent_credits(
         for row, credit in zip(group.rows, own, strict=True)
         if credit is not None
     ]
-    learner.spread_rewards([row for row, _ in scored], [credit for _, credit in scored])
+    learner.spread_rewards([row for row, _ in scored], [credit for _, credit in scored], hold_kl)
     return credits, by_message
+
+
+def _rewards_less_kl(group: Group, learner: Learner) -> Credits:
+    tree: Tree = group.source
+    kl = [
+        0.0 if policy == UNTRAINED else float(row.kl.sum())
+        for policy, row in zip(group.policies, group.rows, strict=True)
+    ]
+    return [
+        None if reward is None else reward - learner.kl_ctl.value * sum(kl[node.id] for node in tree.path(leaf))
+        for leaf, reward in zip(tree.leaves, leaf_rewards(group), strict=True)
+    ]
 
 
 def _along_episodes(tree: Tree, credits: Credits) -> Credits:

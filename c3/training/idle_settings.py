@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
+from c3.tasks.recipes import in_effect
 from c3.tasks.setting_rules import LORA_RATE
 from c3.training.method import TEAM_ALGORITHMS, Method
 from openrlhf.settings import Settings, flat
@@ -17,7 +18,10 @@ def mode_warnings(
     config: Mapping[str, object], defaults: Mapping[str, object], args: Settings, method: Method
 ) -> list[str]:
     """`config` holds the settings as they were given, and `args` as the method has settled them."""
-    warnings = _idle(config, defaults, _method_rules(config, args, method) + _general_rules(args))
+    # What a recipe set was not asked for one by one, and an override may well leave some of it idle.
+    warnings = _idle(
+        config, {**defaults, **in_effect(args)}, _method_rules(config, args, method) + _general_rules(args)
+    )
     if method.algorithm == "c3" and (args.c3.credit_variant, args.c3.baseline_mode) == ("value_assisted", "full_mean"):
         warnings.append(
             "c3.credit_variant value_assisted has no effect on which sibling is favoured: with c3.baseline_mode "
@@ -66,6 +70,7 @@ def _method_rules(config: Mapping[str, object], args: Settings, method: Method) 
             "both baselines give the same credit once it is standardised; see algo.advantage.no_std_norm",
         ),
         ("algo.advantage.gamma", algorithm not in ("gae", "reinforce", "mappo"), f"{algorithm} does not discount"),
+        ("algo.advantage.std_scope", algorithm != "group_norm", f"{algorithm} is not group_norm"),
         ("algo.advantage.lambd", algorithm not in ("gae", "mappo"), no_critic),
         (
             "algo.advantage.no_std_norm",
@@ -76,12 +81,18 @@ def _method_rules(config: Mapping[str, object], args: Settings, method: Method) 
 
 
 def _general_rules(args: Settings) -> list[Rule]:
-    kl = args.algo.kl
+    kl, loss = args.algo.kl, args.actor.policy_loss_type
     return [
         ("algo.kl.* ref.* train.colocate_actor_ref", not kl.init_coef, "algo.kl.init_coef is 0"),
         ("ref.* train.colocate_actor_ref", args.ds.lora.rank, "under LoRA the reference is the policy's own base"),
         ("algo.kl.horizon", not kl.target, "algo.kl.target is not set"),
-        ("algo.kl.unbiased_gradient", not kl.use_loss, "the KL is not in the loss (algo.kl.use_loss)"),
+        (
+            "algo.kl.unbiased_gradient algo.kl.agg_like_policy",
+            not kl.use_loss,
+            "the KL is not in the loss (algo.kl.use_loss)",
+        ),
+        ("actor.dual_clip", loss in ("cispo", "rloo"), f"the loss is {loss}"),
+        ("train.updates_per_step", args.train.batch_size, "train.batch_size sets the size of an update"),
         ("algo.advantage.is_correction_*", args.algo.advantage.is_correction_level == "off", "the level is off"),
         ("algo.dynamic_filtering_range", not args.algo.dynamic_filtering_enable, "filtering is off"),
         ("ds.lora.*", not args.ds.lora.rank, "ds.lora.rank is 0"),

@@ -16,9 +16,10 @@ from c3.tasks.task import Task
 from c3.training.episode_services import EpisodeServices, task_team
 from c3.training.episode_warnings import episode_warnings
 from c3.training.idle_settings import mode_warnings, placement_warnings
-from c3.training.method import most_rows, settle_method
+from c3.training.method import TEAM_ALGORITHMS, most_rows, settle_method
 from c3.training.plugin import TaskPlugin
 from c3.training.prompt_lengths import fit_prompts
+from c3.training.recipe_plan import recipe_lines, recipe_warnings
 from c3.training.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
 from c3.training.untrained_roles import check_temperatures, endpoint_records, frozen_roles, served_roles
 from openrlhf.run_folder.files import locate_run
@@ -65,7 +66,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     data.warnings.extend(
         method.warnings() + mode_warnings(todays, defaults, args, method) + kept_defaults(todays, config)
     )
-    data.warnings.extend(episode_warnings(task, args, team))
+    data.warnings.extend(episode_warnings(task, args, team) + recipe_warnings(args))
     questions = [question for rows in (*data.train.values(), *data.eval.values()) for question in rows]
     services = EpisodeServices(task, args, team, on_ray=not args.dry_run)
     services.check(questions)
@@ -131,6 +132,7 @@ def plan_lines(job: Job) -> list[str]:
     rehearsal = rehearse(job)
     data, method = plugin.data, plugin.method
     steps = planned_steps(args, len(job.prompts(0))) if data.train else args.max_steps or "unknown"
+    updates = args.updates_per_step * args.train.max_epochs
     plan = {
         "Task": plugin.task.path,
         "Model": ", ".join(dict.fromkeys(spec.model for spec in job.policies.values())),
@@ -144,9 +146,11 @@ def plan_lines(job: Job) -> list[str]:
         **({"Episodes": f"up to {plugin.team.most_messages} messages"} if plugin.team.is_multi_turn else {}),
         "Algorithm": f"{method.algorithm}, learning rate {args.actor.adam.lr:g}, KL {args.algo.kl.init_coef:g}",
         "Steps": f"{steps}, each of {args.rollout.batch_size} prompts x {args.rollout.n_samples_per_prompt} samples",
+        **({"Updates": f"{updates} a step"} if updates > 1 and not args.train.batch_size else {}),
         "Run folder": job.run_dir,
     }
     lines = [f"{label:<12} {value}" for label, value in plan.items()]
+    lines += recipe_lines(args, method.algorithm if method.algorithm in TEAM_ALGORITHMS else None)
     unchecked = [f"not checked: {line}" for line in (*data.skipped, *rehearsal.unchecked)]
     return [*lines, *rehearsal.lines, *unchecked, *(f"warning: {line}" for line in rehearsal.warnings)]
 

@@ -15,6 +15,7 @@ from c3.mas.fanout import Fanout, independent, resolve_fanout
 from c3.mas.roles import Role
 from c3.mas.team import Team
 from c3.tasks.documents import read_document
+from c3.training.recipe_plan import check_team_recipe
 from openrlhf.settings import Settings
 from openrlhf.trainer.job import PolicySpec
 from openrlhf.trainer.ppo_trainer_plugins import SHARED_POLICY
@@ -47,6 +48,8 @@ def settle_method(args: Settings, team: Team) -> Method:
     budget, algorithm = args.rollout.n_samples_per_prompt, _algorithm(args, team)
     if budget < 2 and algorithm in (*GROUP_ESTIMATORS, "c3", "magrpo"):
         raise InputError(f"{algorithm} compares samples, so it needs at least 2", field="rollout.n_samples_per_prompt")
+    if args.algo.advantage.normalize_each_reward:
+        _check_decoupling(args, team, algorithm)
     replay = algorithm == "c3" and not args.c3.no_replay
     decisions = len(team.decisions) if team.is_multi_turn else 0
     fanout = resolve_fanout(args.c3.fanout, roles=len(team.roles), budget=budget, replay=replay, decisions=decisions)
@@ -94,11 +97,22 @@ def _algorithm(args: Settings, team: Team) -> str:
     estimator = args.algo.advantage.estimator
     if args.c3.algorithm == "auto" and len(team.roles) == 1:
         return estimator
+    automatic = "magrpo" if args.rollout.n_samples_per_prompt > 1 else "mappo"
+    algorithm = automatic if args.c3.algorithm == "auto" else args.c3.algorithm
+    check_team_recipe(args, algorithm)
     if estimator != Settings().algo.advantage.estimator:
         raise InputError("it is for one agent; choose a team's with c3.algorithm", field="algo.advantage.estimator")
-    if args.c3.algorithm == "auto":
-        return "magrpo" if args.rollout.n_samples_per_prompt > 1 else "mappo"
-    return args.c3.algorithm
+    return algorithm
+
+
+def _check_decoupling(args: Settings, team: Team, algorithm: str) -> None:
+    field = "algo.advantage.normalize_each_reward"
+    if args.rollout.n_samples_per_prompt < 2:
+        raise InputError("it compares samples, so rollout.n_samples_per_prompt must be at least 2", field=field)
+    if algorithm in ("gae", "mappo") or _has_q_critic(args, algorithm):
+        raise InputError(f"{algorithm}'s critic could not predict rewards that are relative to a group", field=field)
+    if len(team.judged) > 1:
+        raise InputError(f"reward_mode {team.reward_mode} merges several roles' rewards before that", field=field)
 
 
 def _has_q_critic(args: Settings, algorithm: str) -> bool:

@@ -21,7 +21,9 @@ from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
 from c3.tasks.task import Task
 from c3.training.episode_services import EpisodeServices
+from c3.training.length_shaping import shape_lengths
 from c3.training.method import TEAM_ALGORITHMS, Method
+from c3.training.reward_parts import normalise_each_reward
 from c3.training.scoring import ErrorWatch
 from c3.verifiers.hooks import with_group_rewards
 from openrlhf.run_folder.files import StepFile
@@ -96,6 +98,10 @@ class TaskPlugin(TrainerPlugin):
     def advantages(self, batch: Batch) -> None:
         from c3.training.experiences import copy_credits_to_tokens, leaf_rewards, outcome, single_agent_credits
 
+        for group in batch.groups:  # Not in `rewards`, since other plugins' rewards come first.
+            shapings = shape_lengths(group, self.team, self.args)
+            if self.args.algo.advantage.normalize_each_reward:
+                normalise_each_reward(group, shapings)
         learners = self.trainer.learners
         if self.method.algorithm in TEAM_ALGORITHMS:
             outcomes = [outcome(group, learners, self.args.reward.clip_range) for group in batch.groups]

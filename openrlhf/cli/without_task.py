@@ -25,9 +25,13 @@ _LOGICAL_SLOTS = 64
 
 def train_without_task(flags: Flags, argv: Sequence[str]) -> None:
     given = flags.from_command_line(argv)
-    upstream_flags = vars(upstream.build_parser().parse_args([]))
+    theirs = Flags(upstream.build_parser())
+    upstream_flags = theirs.defaults()
     for name in given.keys() - upstream_flags.keys() - set(_ALWAYS_ALLOWED):
         raise FlagError(name, "this flag needs --task")
+    for name in given.keys() & theirs.actions.keys():
+        if (choices := theirs.actions[name].choices) and given[name] not in choices:
+            raise FlagError(name, f"{given[name]} needs --task")
     if "actor.model_name_or_path" not in given:
         raise UsageError("give --task FILE, or upstream's flags with --actor.model_name_or_path")
     asked = from_flags(given)

@@ -7,6 +7,7 @@ from typing import Literal
 from openrlhf.settings.fields import COUNT, NOT_NEGATIVE, SHARE, Section, setting
 
 Estimator = Literal["gae", "reinforce", "rloo", "reinforce_baseline", "group_norm", "dr_grpo", "flash_reinforce"]
+Recipe = Literal["grpo", "dr_grpo", "dapo", "gspo", "cispo", "rloo", "reinforce_pp"]
 
 
 class Advantage(Section, frozen=True):
@@ -16,6 +17,12 @@ class Advantage(Section, frozen=True):
     gamma: float = setting(1.0, "the discount", SHARE, old="gamma")
     lambd: float = setting(1.0, "how far GAE trusts later rewards over the critic", SHARE, old="lambd")
     no_std_norm: bool = setting(False, "centre advantages, but leave their scale", old="no_advantage_std_norm")
+    std_scope: Literal["group", "batch"] = setting(
+        "group", "whose rewards give the deviation that group_norm divides by: a prompt's, or the whole step's"
+    )
+    normalize_each_reward: bool = setting(
+        False, "normalise each reward in its group before the weighted sum, as GDPO does", alias="gdpo"
+    )
     is_correction_level: Literal["off", "token", "seq"] = setting(
         "off", "correct for the gap between the engine's and the trainer's log-probs, by token or by response"
     )
@@ -39,6 +46,7 @@ class KL(Section, frozen=True):
         "k1", "how the KL is estimated; under use_loss, k3", old="kl_estimator"
     )
     unbiased_gradient: bool = setting(False, "give the KL in the loss its exact gradient, whatever the estimator")
+    agg_like_policy: bool = setting(False, "average the KL in the loss as the policy's loss is, not over all tokens")
     target: float | None = setting(None, "adapt the weight until the KL is this", old="kl_target")
     horizon: int = setting(10000, "the rows over which the weight adapts", old="kl_horizon")
 

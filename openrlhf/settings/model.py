@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from openrlhf.settings.algorithm import Algo, Teams
+from openrlhf.settings.algorithm import Algo, Recipe, Teams
 from openrlhf.settings.backends import Cluster, DeepSpeed, Speed, Vllm
 from openrlhf.settings.fields import COUNT, NO_TASK, Section, setting
 from openrlhf.settings.networks import Actor, Critic, Reference
@@ -34,6 +34,7 @@ class Settings(Section, frozen=True):
         in_files=False,
     )
     preset: str | None = setting(None, "a packaged preset (one_gpu, two_gpus, multi_node) or a file of settings")
+    recipe: Recipe | None = setting(None, "a paper's settings, which lie under the task's own keys and the flags")
     plugin: tuple[str, ...] = setting((), "trainer plugins, as module:Class or file.py:Class", in_files=False)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "where models run; auto takes GPUs if there are any")
     trust_remote_code: bool = setting(False, "run code from the model's repository")
@@ -56,3 +57,12 @@ class Settings(Section, frozen=True):
     vllm: Vllm = Field(default=Vllm(), title="vLLM")
     cluster: Cluster = Field(default=Cluster(), title="the cluster")
     speed: Speed = Field(default=Speed(), title="speedups")
+
+    @property
+    def longest_response(self) -> int:
+        return self.rollout.max_new_tokens or self.data.max_len
+
+    @property
+    def updates_per_step(self) -> int:
+        """In one pass over a step's rows, where `train.batch_size` is unset."""
+        return min(self.train.updates_per_step, self.rollout.batch_size)

@@ -6,6 +6,8 @@ from typing import Literal
 
 from openrlhf.settings.fields import COUNT, NO_TASK, NOT_NEGATIVE, SHARE, Section, setting
 
+Aggregation = Literal["token-mean", "seq-mean-token-mean", "seq-mean-token-sum", "seq-mean-token-sum-norm"]
+
 
 class Ranks(Section, frozen=True):
     num_nodes: int | None = setting(None, "nodes that hold its ranks; unset, derived", COUNT, old="{model}_num_nodes")
@@ -47,11 +49,16 @@ class Trained(Ranks, frozen=True):
 class Actor(Trained, frozen=True):
     model_name_or_path: str | None = setting(None, "the model to train: a Hub id or a folder", old="pretrain")
     adam: ActorAdam = ActorAdam()
-    policy_loss_type: Literal["ppo", "gspo"] = setting(
-        "ppo", "one probability ratio a token (ppo), or one a response (gspo)", old="policy_loss_type"
+    policy_loss_type: Literal["ppo", "gspo", "cispo", "rloo"] = setting(
+        "ppo",
+        "a clipped probability ratio for each token (ppo), their geometric mean (gspo) or product (rloo) over a "
+        "response, or each as a weight without a gradient (cispo)",
+        old="policy_loss_type",
     )
-    loss_agg_mode: Literal["token-mean", "seq-mean-token-mean"] = setting(
-        "token-mean", "whether each token or each response counts alike in the loss"
+    loss_agg_mode: Aggregation = setting(
+        "token-mean",
+        "the loss is a mean over tokens, over responses' means, or over episodes' sums, which -norm divides by the "
+        "length limit",
     )
     eps_clip: float = setting(0.2, "how far the probability ratio may move from 1", old="eps_clip")
     eps_clip_low_high: tuple[float, float] | None = setting(
@@ -69,6 +76,10 @@ class Actor(Trained, frozen=True):
         False, "recompute activations by torch's older, reentrant method", old="gradient_checkpointing_use_reentrant"
     )
     freeze_visual_encoder: bool = setting(False, "leave the image encoder untrained", refused=NO_TASK)
+
+    @property
+    def sums_tokens(self) -> bool:
+        return self.loss_agg_mode.startswith("seq-mean-token-sum")
 
 
 class Critic(Trained, frozen=True):

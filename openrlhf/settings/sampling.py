@@ -95,7 +95,9 @@ class Reward(Section, frozen=True):
         False, "standardise a value head's output by the mean and deviation saved with it", old="normalize_reward"
     )
     overlong_buffer_len: float | None = setting(
-        None, "a penalty grows over this many last tokens before the length limit", old="overlong_buffer_len"
+        None,
+        "a penalty grows over this many last tokens before the length limit, or below 1 over this share of them",
+        old="overlong_buffer_len",
     )
     overlong_penalty_factor: float = setting(
         1.0, "the overlong penalty at the length limit", old="overlong_penalty_factor"
@@ -103,6 +105,7 @@ class Reward(Section, frozen=True):
     stop_properly_penalty_coef: float | None = setting(
         None, "multiplies a cut-off response's reward; if negative, replaces it"
     )
+    shape_last_message_only: bool = setting(False, "both penalties look only at an episode's last message")
 
     model_name_or_path: str | None = setting(
         None, "a reward model", old="reward_pretrain", refused="rewards come from verifiers"

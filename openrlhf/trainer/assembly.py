@@ -149,4 +149,5 @@ def _writing() -> Iterator[None]:
 
 def _updates_per_rollout(job: Job, rows_per_prompt: int) -> int:
     rows = job.args.rollout.batch_size * rows_per_prompt
-    return int(math.ceil(rows / (job.args.train.batch_size or rows)) * job.args.train.max_epochs)
+    size = job.args.train.batch_size
+    return (math.ceil(rows / size) if size else job.args.updates_per_step) * job.args.train.max_epochs

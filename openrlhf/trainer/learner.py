@@ -73,13 +73,18 @@ class Learner(BasePPOTrainer):
             else:
                 row.kl = torch.zeros(row.action_mask.shape)
 
-    def spread_rewards(self, rows: Sequence[Experience], rewards: Sequence[float]) -> None:
-        """Set advantages and returns by upstream's estimator, from rewards whose baseline is already subtracted."""
+    def spread_rewards(self, rows: Sequence[Experience], rewards: Sequence[float], hold_kl: bool = False) -> None:
+        """Set advantages and returns by upstream's estimator, from rewards whose baseline is already subtracted.
+
+        Each token's KL is taken from them, unless they already `hold_kl`.
+        """
         starts = range(0, len(rows), _ROWS_PADDED_TOGETHER)
         chunks = [rows[start : start + _ROWS_PADDED_TOGETHER] for start in starts]
         batches = [collate(chunk) for chunk in chunks]
         for batch, chunk in zip(batches, chunks, strict=True):
             batch.kl = zero_pad_sequences([row.kl for row in chunk], side="right")
+            if hold_kl:
+                batch.kl = torch.zeros_like(batch.kl)
         if batches:
             self.experience_maker.spread_rewards_over_tokens(
                 batches, torch.tensor(rewards).split(_ROWS_PADDED_TOGETHER)
@@ -96,7 +101,8 @@ class Learner(BasePPOTrainer):
             return {"rows_trained": 0}
         if not all(np.isfinite(row.advantages.float().numpy(force=True)).all() for row in rows):
             return {"nonfinite/advantage": 1, "rows_trained": 0}
-        batches = optimizer_batches(rows, self.args.train.batch_size, self.args.train.max_epochs, seed)
+        train = self.args.train
+        batches = optimizer_batches(rows, train.batch_size, train.max_epochs, seed, self.args.updates_per_step)
         if not self.penalises_kl:
             self.policy.annotate(self._rows_needing_old_log_probs(rows, batches), "action_log_probs")
         self.policy.send_plan(batches, self._contributes, self._loss_is_per_token)
@@ -114,8 +120,8 @@ class Learner(BasePPOTrainer):
         """The other losses average or gate over a row, or count the tokens of a pass."""
         actor = self.args.actor
         return bool(
-            actor.loss_agg_mode == "token-mean"
-            and actor.policy_loss_type != "gspo"
+            actor.loss_agg_mode != "seq-mean-token-mean"
+            and actor.policy_loss_type not in ("gspo", "rloo")
             and self.args.algo.advantage.is_correction_level != "seq"
             and not actor.aux_loss_coef > 0
         )

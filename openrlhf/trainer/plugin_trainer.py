@@ -22,7 +22,6 @@ from openrlhf.trainer.job import Job
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group
 from openrlhf.trainer.ppo_utils.dynamic_filtering import NothingPassesError
 from openrlhf.trainer.ppo_utils.experience import Experience
-from openrlhf.trainer.ppo_utils.length_penalty import apply_length_penalties
 from openrlhf.trainer.sync_check import check_weight_sync
 from openrlhf.trainer.trackers import Trackers
 from openrlhf.utils.errors import RunError, StopTraining
@@ -80,7 +79,6 @@ class PluginTrainer:
         with _timed(metrics, "make_experience"):
             for plugin in self._job.plugins:
                 plugin.rewards(batch)
-            apply_length_penalties([row for own in rows.values() for row in own if row.rewards is not None], args)
             for name, learner in self.learners.items():
                 learner.annotate(rows[name])
             for plugin in self._job.plugins:

@@ -22,6 +22,7 @@ from openrlhf.workers.export import generation_config_as_loaded, save_merged
 from openrlhf.workers.host import local_worker
 from openrlhf.workers.lora import adapter_off
 from openrlhf.workers.planned_updates import PlannedUpdates
+from openrlhf.workers.policy_loss import PassLoss
 from openrlhf.workers.policy_weights import PolicyWeights
 from openrlhf.workers.strategy import DeviceStrategy
 
@@ -97,12 +98,14 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
         learning_rate = self.actor_scheduler.get_last_lr()[0]
 
         def training_step(batch: MicroBatch, scale: dict[str, float]) -> Mapping[str, float]:
+            self.trainer.actor_loss_fn = loss = PassLoss(self.strategy.settings, batch, kl_ctl)
             with _at_temperature(self.actor, batch.temperature):
-                return dict(self.trainer.training_step(batch.experience, kl_ctl, 0, scale)["metrics"])
+                status = self.trainer.training_step(batch.experience, 0 if loss.holds_kl else kl_ctl, 0, scale)
+            return dict(status["metrics"])
 
         metrics = self.run_plan(
             training_step,
-            totals=["policy_loss", "entropy_loss", "kl"],
+            totals=["policy_loss", "entropy_loss", "kl", "kl_loss"],
             means=["ppo_clip_ratio", "ppo_kl", "vllm_kl", "is_filter_ratio"],
         )
         return metrics | {"actor_lr": learning_rate, "actor_grad_norm": self.grad_norm()}

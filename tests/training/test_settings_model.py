@@ -44,7 +44,7 @@ class Mine(TrainerPlugin):
 
 
 def shape(action):
-    return action.dest, action.nargs, action.const, action.type or str, list(action.choices or ())
+    return action.dest, action.nargs, action.const, action.type or str, bool(action.choices)
 
 
 def test_the_model_knows_every_flag_of_upstreams_parser_and_reads_it_alike():
@@ -55,6 +55,7 @@ def test_the_model_knows_every_flag_of_upstreams_parser_and_reads_it_alike():
     assert len(theirs) > 150
     assert theirs.keys() - ours.keys() == set(), "declare each in openrlhf/settings, with `refused` if tasks ignore it"
     assert {name: shape(ours[name]) for name in theirs} == {name: shape(action) for name, action in theirs.items()}
+    assert [name for name in theirs if set(theirs[name].choices or ()) - set(ours[name].choices or ())] == []
 
 
 def test_a_default_is_upstreams_unless_it_is_derived_or_chosen_for_tasks():

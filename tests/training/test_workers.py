@@ -9,13 +9,14 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
+from c3.tasks.recipes import RECIPES
 from openrlhf.cluster.local_ray import embedded_ray
 from openrlhf.engine.protocol import Request
 from openrlhf.trainer.ppo_trainer_plugins import Batch
 from openrlhf.trainer.ppo_utils.batch_plan import make_row
 from openrlhf.trainer.ppo_utils.turn_rows import join_turns
 from openrlhf.trainer.sync_check import check_weight_sync
-from support import episode_training
+from support import episode_training, recipe_losses, recipe_updates
 from support.scripted_team import FunctionScorer, make_question
 from support.tiny_model import make_tiny_model
 from support.training import weights
@@ -159,6 +160,41 @@ def test_sampled_episodes_have_the_engines_log_probs_and_the_gradient_of_separat
     episode_training.assert_same_log_probs(turns)
     episode_training.assert_gradient_of_separate_rows(turns, model, tmp_path / "out")
     assert len(join_turns(rows)) == sum(not turn["extends"] for turn in turns) < len(rows)
+
+
+@pytest.fixture(scope="module")
+def policy_and_reference(tiny, tmp_path_factory):
+    return tiny, make_tiny_model(tmp_path_factory.mktemp("reference"), seed=1)
+
+
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_recipe_has_the_loss_and_gradient_of_its_paper_and_of_trl(
+    bench, tmp_path, policy_and_reference, recipe, ranks
+):
+    update = recipe_updates.Update(bench, tmp_path, policy_and_reference, recipe, ranks, recipe_updates.single_turns())
+    assert 0 < update.metrics["ppo_clip_ratio"] < 1
+    update.assert_follows(recipe_losses.by_formula(recipe, update.responses))
+    if recipe in recipe_losses.TRL_OPTIONS:
+        update.assert_follows(recipe_losses.by_trl(recipe, update.responses))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "ranks"),
+    [
+        ("dr_grpo", 1),
+        *(pytest.param(each, 2, marks=pytest.mark.slow) for each in ("dr_grpo", "dapo", "cispo", "reinforce_pp")),
+    ],
+)
+def test_a_recipe_takes_an_episodes_turns_as_one_response(bench, tmp_path, policy_and_reference, recipe, ranks):
+    update = recipe_updates.Update(bench, tmp_path, policy_and_reference, recipe, ranks, recipe_updates.episodes())
+    update.assert_follows(recipe_losses.by_formula(recipe, update.responses))
+
+
+def test_rloo_on_the_policy_is_reinforce_over_whole_episodes(bench, tmp_path, policy_and_reference):
+    update = recipe_updates.Update(bench, tmp_path, policy_and_reference, "rloo", 1, recipe_updates.episodes(), drift=0)
+    pairs = list(zip(update.responses, recipe_losses.advantages("rloo", update.responses), strict=True))
+    update.assert_has_gradient_of(-sum(advantage * each.new.sum() for each, advantage in pairs) / len(pairs))
 
 
 def test_a_frozen_roles_prefixes_do_not_reach_the_next_batch(bench, tmp_path, tiny):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,9 @@ from openrlhf.packing.tree import common_length
 from openrlhf.trainer.ppo_utils.experience import Experience
 from openrlhf.trainer.ppo_utils.turn_rows import chains, join_turns, token_ids, tree_of
 
+EPISODE_SHARE = "episode_share"
+"""The key in a row's `info` of how many episodes it counts for, where that is not 1."""
+
 
 @dataclass
 class MicroBatch:
@@ -21,6 +25,8 @@ class MicroBatch:
     rows: int
     """0 for a filler, which gives a rank with less work as many passes as the others."""
     temperature: float | None = None
+    episodes: float = math.inf
+    """In its whole optimizer step, which a loss that sums tokens divides by. Infinite for a filler."""
 
 
 @dataclass
@@ -105,15 +111,25 @@ def temperature_of(rows: Sequence[Experience]) -> float | None:
     return rows[0].info.get("temperature") if rows else None
 
 
-def optimizer_batches(rows: Sequence[Experience], size: int | None, epochs: int, seed: int) -> list[list[Experience]]:
-    """Each epoch's rows, shuffled by group and cut into batches. The last batch may be short."""
+def optimizer_batches(
+    rows: Sequence[Experience], size: int | None, epochs: int, seed: int, updates: int = 1
+) -> list[list[Experience]]:
+    """Each epoch's rows, shuffled by group and cut into batches of `size`, of which the last may be short.
+
+    Without a size, whole groups are divided evenly among at most `updates` batches.
+    """
     shuffler = random.Random(seed)
     groups = [[row for chain in _chains(group) for row in chain] for group in _groups(rows)]
     batches = []
     for _ in range(epochs if rows else 0):
         shuffler.shuffle(groups)
-        shuffled = [row for group in groups for row in group]
-        batches += [shuffled[start : start + (size or len(rows))] for start in range(0, len(rows), size or len(rows))]
+        if size:
+            shuffled = [row for group in groups for row in group]
+            batches += [shuffled[start : start + size] for start in range(0, len(rows), size)]
+        else:
+            batches += [
+                [row for group in groups[n::updates] for row in group] for n in range(min(updates, len(groups)))
+            ]
     return batches
 
 
@@ -124,10 +140,14 @@ def plan_updates(
     plans: list[list[OptimizerStep]] = [[] for _ in range(capacity.ranks)]
     for batch in batches:
         tokens = sum(int(row.response_length) for row in batch)
+        episodes = sum(row.info.get(EPISODE_SHARE, 1) for row in batch)
         needed = [row for row in batch if contributes(row)]
         for plan, passes in zip(plans, assign(needed, capacity), strict=True):
             micro_batches = [
-                MicroBatch(collate(rows or [filler(batch[0])]), len(rows), temperature_of(rows)) for rows in passes
+                MicroBatch(collate(rows), len(rows), temperature_of(rows), episodes)
+                if rows
+                else MicroBatch(collate([filler(batch[0])]), 0)
+                for rows in passes
             ]
             plan.append(OptimizerStep(micro_batches, len(batch), tokens))
     return plans

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -82,8 +83,11 @@ class DynamicFilter(Generic[Group]):
 
     def _explain(self, examples: list[Scores]) -> str:
         example = "".join(f" The last group scored {list(scores)}." for scores in examples)
+        is_bounded = math.isfinite(self.low) or math.isfinite(self.high)
+        bounds = f" and their mean is strictly between {self.low:g} and {self.high:g}" if is_bounded else ""
+        widen = "widen the range, " if is_bounded else ""
         return (
             f"dynamic filtering dropped {self.dropped_in_a_row} groups in a row: it keeps a group only if its scores "
-            f"differ and their mean is strictly between {self.low:g} and {self.high:g}.{example} Use questions that "
-            "the model sometimes solves, sample more responses, widen the range, or turn filtering off."
+            f"differ{bounds}.{example} Use questions that "
+            f"the model sometimes solves, sample more responses, {widen}or turn filtering off."
         )
