@@ -21,6 +21,7 @@ from c3.services.headers import CLIENT_HEADER, HEARTBEAT_HEADER
 from c3.verifiers.base import Verdict
 
 _BATCH = 16
+_SMALL_BATCHES = 8
 _REST_SECONDS = 5.0
 _OUTAGE_SECONDS = 1.0
 _HEARTBEAT_SECONDS = 1.0
@@ -63,6 +64,8 @@ class HttpScorer:
         self._servers = [RemoteServer(address, self._http, token, label_key) for address in addresses]
         self._timeout, self._patience = timeout, patience
         self._executor = FairExecutor(concurrency, "reward-client")
+        # Training sends answers as they end, a few at a time, and `c3 serve` may have hundreds judged at once.
+        self._small_batches = FairExecutor(_SMALL_BATCHES * concurrency, "reward-client")
         self._lock = threading.Lock()
         self._resting_until = dict.fromkeys(self._servers, 0.0)
         self._in_flight = dict.fromkeys(self._servers, 0)
@@ -94,11 +97,13 @@ class HttpScorer:
             return [Verdict.error("the client is closed")] * len(requests)
         size = _BATCH if self.runs_our_verifiers else 1
         batches = [requests[start : start + size] for start in range(0, len(requests), size)]
-        return result_of(self._executor.submit(self._score_batch, batches, lambda parts: list(chain(*parts))))
+        executor = self._small_batches if len(requests) < size else self._executor
+        return result_of(executor.submit(self._score_batch, batches, lambda parts: list(chain(*parts))))
 
     def close(self) -> None:
         self._closed = True
         self._executor.close(0)
+        self._small_batches.close(0)
         self._http.close()
 
     def __enter__(self) -> Self:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import pickle
+import shutil
+import tempfile
 import threading
 import weakref
 from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from functools import partial
 from itertools import islice
 from typing import Self
 
@@ -17,9 +20,11 @@ from c3.processes.cores import usable_cores
 from c3.processes.fair_executor import FairExecutor, IsAbandoned, result_of
 from c3.processes.fork_server import ForkServer
 from c3.rewards.combine import combine
+from c3.rewards.lane import Lane
+from c3.rewards.routed_batch import RoutedBatch
 from c3.rewards.scorer import ScoreRequest
 from c3.rewards.supervisor import ABANDONED, Loss, Worker, WorkerLostError
-from c3.rewards.worker import Job
+from c3.rewards.worker import Job, Sharing
 from c3.verifiers.base import Verdict, VerifierSpec
 from c3.verifiers.registry import BUILT_IN
 
@@ -35,6 +40,7 @@ class VerifierPool:
     """A `Scorer` on this machine. Workers start when first needed. A forked process gets workers of its own.
 
     Batches take turns. While slow answers hold workers, up to `spare_workers` more serve the batches that are kept out.
+    A verifier that takes many calls at once says so when a worker first meets it, and from then on has a `Lane`.
     """
 
     def __init__(self, workers: int | None = None, *, spare_workers: int = 0) -> None:
@@ -55,6 +61,8 @@ class VerifierPool:
         self._executor = FairExecutor(self.size, "verifier", self.spare_workers)
         self._workers: set[Worker] = set()
         self._idle: deque[Worker] = deque()
+        self._lanes: dict[str, Lane] = {}
+        self._scratch: str | None = None
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
         """One verdict a request, in order. Thread-safe. A fault is an `error` verdict, not an exception."""
@@ -69,19 +77,20 @@ class VerifierPool:
             rest = iter(verdicts)
             return [combine(specs, list(islice(rest, len(specs)))) for specs in weighted]
 
-        # A client's sums do not share one turn with its programs.
-        return self._executor.submit(self._run, jobs, gather, (client, frozenset(job.spec.name for job in jobs)))
+        return RoutedBatch(jobs, self._lane_of, partial(self._start, client), gather).future
 
     def preflight(self, specs: Iterable[VerifierSpec]) -> None:
         """Load each verifier in a worker. Raise `SetupError` if one cannot judge on this machine."""
         for spec in specs:
-            (verdict,) = result_of(self._executor.submit(self._run, [Job(spec, None)], list))
+            batch = RoutedBatch([Job(spec, None)], self._lane_of, partial(self._start, None), list)
+            (verdict,) = result_of(batch.future)
             if verdict.status == "error":
                 raise SetupError(verdict.detail)
 
     def worker_pids(self) -> list[int]:
         with self._lock:
-            return sorted(worker.pid for worker in self._workers)
+            shared = [pid for lane in self._lanes.values() for pid in lane.worker_pids()]
+            return sorted([*shared, *(worker.pid for worker in self._workers)])
 
     def close(self) -> None:
         """End the workers, after giving their verifiers time to close. Calls still running get an `error`."""
@@ -90,6 +99,10 @@ class VerifierPool:
         self._executor.close()
         self._workers.clear()
         self._idle.clear()
+        for lane in self._lanes.values():
+            lane.executor.close()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def __enter__(self) -> Self:
         return self
@@ -97,15 +110,29 @@ class VerifierPool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, job: Job, is_abandoned: IsAbandoned) -> Verdict:
+    def _lane_of(self, job: Job) -> Lane | None:
+        return self._lanes.get(job.spec.key) if self._lanes and not job.alone else None
+
+    def _start(self, client: Hashable, lane: Lane | None, jobs: list[Job]) -> Future[list[Verdict | None]]:
+        # A client's sums do not share one turn with its programs.
+        owner = client, frozenset(job.spec.name for job in jobs)
+        return (lane.executor if lane else self._executor).submit(partial(self._run, lane), jobs, list, owner)
+
+    def _run(self, lane: Lane | None, job: Job, is_abandoned: IsAbandoned) -> Verdict | None:
+        """None if the job turns out to belong in a lane."""
         if self._closed:
             return _CLOSED
+        if lane is None and self._lane_of(job):
+            return None
         if len(job.response) > MAX_RESPONSE_CHARACTERS:
             return Verdict(0.0, "malformed", f"the response has over {MAX_RESPONSE_CHARACTERS:,} characters")
         try:
             message = pickle.dumps(job)
         except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
             return Verdict.error(f"the row cannot be sent to a worker: {error}")
+        if lane:
+            verdict = lane.run(message, is_abandoned, lambda: self._closed)
+            return _CLOSED if self._closed else verdict or self._run_alone(job, is_abandoned)
         # Only our own verifiers are loaded before the fork: a user's module may start threads.
         if job.spec.name in BUILT_IN and job.spec.name not in self._preload:
             self._preload += (job.spec.name,)
@@ -114,14 +141,32 @@ class VerifierPool:
             if is_abandoned():
                 return ABANDONED
             try:
-                return self._run_on_worker(message, is_abandoned)
+                reply = self._run_on_worker(message, is_abandoned)
+                if not isinstance(reply, Sharing):
+                    return reply
+                self._open_lane(job.spec, reply)
+                return None
             except WorkerLostError as error:
                 losses.append(error.loss)
                 if losses.count(error.loss) == _ATTEMPTS[error.loss]:
                     return Verdict.error(f"{job.spec.name}: {error}, {len(losses)} times")
         return _CLOSED
 
-    def _run_on_worker(self, message: bytes, is_abandoned: IsAbandoned) -> Verdict:
+    def _open_lane(self, spec: VerifierSpec, sharing: Sharing) -> None:
+        with self._lock:
+            if spec.key not in self._lanes:
+                self._scratch = self._scratch or tempfile.mkdtemp(prefix="c3-pool-")
+                self._lanes[spec.key] = Lane(spec.name, sharing, self._fork_server, self.size, self._scratch)
+
+    def _run_alone(self, job: Job, is_abandoned: IsAbandoned) -> Verdict | None:
+        """Only a worker with one call can tell whether a crash or an overrun is the answer's fault."""
+        future = self._start(None, None, [job._replace(alone=True)])
+        while not wait([future], 0.25).done:
+            if is_abandoned() and future.cancel():
+                return ABANDONED
+        return future.result()[0]
+
+    def _run_on_worker(self, message: bytes, is_abandoned: IsAbandoned) -> Verdict | Sharing:
         try:
             worker = self._idle.pop()
         except IndexError:

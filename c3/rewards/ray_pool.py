@@ -7,7 +7,9 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, TypedDict
+from dataclasses import replace
+from itertools import islice
+from typing import Any, Self, TypedDict, cast
 
 import ray
 from ray import ObjectRef
@@ -15,13 +17,18 @@ from ray.actor import ActorHandle, ActorMethod
 from ray.exceptions import RayActorError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from c3.errors import InputError, SetupError
-from c3.rewards.pool import VerifierPool
+from c3.errors import C3Error, InputError, SetupError
+from c3.rewards.combine import combine
+from c3.rewards.ray_host import VerifierHost
 from c3.rewards.scorer import ScoreRequest
-from c3.verifiers.base import Verdict, VerifierSpec
+from c3.verifiers.base import Verdict, Verifier, VerifierSpec
+from c3.verifiers.registry import build_verifier
 
 _RESTART_SECONDS = 120.0
 _CLOSE_SECONDS = 40.0
+_BATCHES_AT_ONCE = 4096
+# Ray would hide every GPU from an actor that reserves none, and the trainer may have reserved them all.
+_SHOW_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
 
 
 class _Node(TypedDict):
@@ -30,35 +37,12 @@ class _Node(TypedDict):
     Resources: dict[str, float]
 
 
-class VerifierHost:
-    """The actor: one node's pool."""
-
-    def __init__(self, workers: int) -> None:
-        self._pool = VerifierPool(workers)
-
-    def score(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
-        return self._pool.score(requests)
-
-    def preflight(self, specs: Sequence[VerifierSpec]) -> str | None:
-        try:
-            self._pool.preflight(specs)
-        except SetupError as error:
-            return f"{error} (on node {ray.util.get_node_ip_address()})"
-        return None
-
-    def describe(self) -> dict[str, object]:
-        node_id = ray.get_runtime_context().get_node_id()
-        return {"node_id": node_id, "actor_pid": os.getpid(), "worker_pids": self._pool.worker_pids()}
-
-    def close(self) -> None:
-        self._pool.close()
-
-
 class RayScorer:
     """A `Scorer` on a Ray cluster: `workers` processes in all, under one actor a node.
 
     Nodes without a GPU are used if they have a core for every worker; otherwise all nodes share the work.
     `resources`, such as `{"verifiers": 1}`, keeps the actors to the nodes that offer them.
+    A verifier that needs a single process gets an actor of its own, on the driver's node unless that lacks its GPU.
     """
 
     def __init__(
@@ -72,27 +56,30 @@ class RayScorer:
             raise InputError(f"there must be at least one worker, not {workers}", field="workers")
         nodes = _choose_nodes(ray.nodes(), workers, resources or {})
         self._sizes = [len(range(index, workers, len(nodes))) for index in range(len(nodes))]
-        self._actors: list[ActorHandle] = [
-            ray.remote(VerifierHost)
-            .options(
-                num_cpus=0,
-                memory=2**20,  # Ray puts an actor that asks for nothing on a random node, whatever its soft affinity.
-                resources=dict(resources or {}),
-                max_restarts=-1,
-                max_concurrency=max(32, 4 * size),
-                runtime_env=dict(runtime_env or {}),
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True),
-            )
-            .remote(size)
-            for node, size in zip(nodes, self._sizes, strict=True)
-        ]
+        self._runtime_env, self._resources = dict(runtime_env or {}), dict(resources or {})
+        self._actors = [self._start_actor(node, size) for node, size in zip(nodes, self._sizes, strict=True)]
+        self._own_hosts: dict[str, int | None] = {}
         self._loads = [0] * len(nodes)
         self._lock = threading.Lock()
         self._closed = False
 
     def score(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
         """One verdict a request, in order. Thread-safe. A fault is an `error` verdict, not an exception."""
-        shares = self._share_out(len(requests))
+        parts = [self._parts(request) for request in requests]
+        verdicts = iter(self._score([part for own in parts for part in own]))
+        return [
+            combine(request.verifiers, list(islice(verdicts, len(own)))) if len(own) > 1 else next(verdicts)
+            for request, own in zip(requests, parts, strict=True)
+        ]
+
+    def _parts(self, request: ScoreRequest) -> list[ScoreRequest]:
+        """The request itself, or one for each of its verifiers if they run in different actors."""
+        if len(request.verifiers) < 2 or all(self._own_host(spec) is None for spec in request.verifiers):
+            return [request]
+        return [replace(request, verifiers=(replace(spec, weight=1.0),)) for spec in request.verifiers]
+
+    def _score(self, requests: Sequence[ScoreRequest]) -> list[Verdict]:
+        shares = self._share_out([self._own_host(one.verifiers[0]) if one.verifiers else None for one in requests])
         batches = {host: [requests[index] for index in share] for host, share in shares.items()}
         verdicts: dict[int, Verdict] = {}
         try:
@@ -110,9 +97,16 @@ class RayScorer:
         return [verdicts[index] for index in range(len(requests))]
 
     def preflight(self, specs: Iterable[VerifierSpec]) -> None:
-        """Load each verifier on every node. Raise `SetupError` if one cannot judge there."""
+        """Load each verifier on every node that will run it. Raise `SetupError` if one cannot judge there."""
+        by_host: dict[int, list[VerifierSpec]] = {host: [] for host in range(len(self._sizes))}
+        for spec in specs:
+            own = self._own_host(spec)
+            for host in range(len(self._sizes)) if own is None else [own]:
+                by_host.setdefault(host, []).append(spec)
         try:
-            problems = self._ask_all("preflight", list(specs))
+            methods = {host: self._actors[host].preflight for host in by_host}
+            calls = {host: method.remote(by_host[host]) for host, method in methods.items()}
+            problems = [self._wait(call, methods[host], by_host[host]) for host, call in calls.items()]
         except RayError as error:
             raise SetupError(f"the verifier actors did not start: {error}") from error
         for problem in filter(None, problems):
@@ -120,7 +114,7 @@ class RayScorer:
 
     def describe(self) -> list[dict[str, object]]:
         """For each actor: `node_id`, `actor_pid`, and the `worker_pids` started so far."""
-        return self._ask_all("describe")
+        return [self._wait(actor.describe.remote(), actor.describe) for actor in self._actors]
 
     def close(self) -> None:
         if self._closed or not ray.is_initialized():
@@ -137,20 +131,50 @@ class RayScorer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _share_out(self, count: int) -> dict[int, list[int]]:
-        """Give each request to the actor that has the least to do for its size."""
+    def _start_actor(self, node: str, workers: int, verifier: Verifier | None = None) -> ActorHandle:
+        runtime_env = self._runtime_env
+        if verifier and verifier.wants_gpu:
+            runtime_env = runtime_env | {"env_vars": _SHOW_GPUS | cast(dict[str, str], runtime_env.get("env_vars", {}))}
+        variables = {name: os.environ[name] for name in (verifier.variables if verifier else ()) if name in os.environ}
+        return (
+            ray.remote(VerifierHost)
+            .options(
+                num_cpus=0,
+                memory=2**20,  # Ray puts an actor that asks for nothing on a random node, whatever its soft affinity.
+                resources=self._resources,
+                max_restarts=-1,
+                max_concurrency=_BATCHES_AT_ONCE,
+                runtime_env=runtime_env,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True),
+            )
+            .remote(workers, variables)
+        )
+
+    def _own_host(self, spec: VerifierSpec) -> int | None:
+        """The actor that this verifier has to itself, which starts when it is first needed."""
+        key = spec.key
+        with self._lock:
+            if key not in self._own_hosts and not self._closed:
+                self._own_hosts[key] = None
+                with contextlib.suppress(C3Error):  # A worker meets it again, and reports it.
+                    if (verifier := build_verifier(spec)).single_process:
+                        here = ray.get_runtime_context().get_node_id()
+                        node = _gpu_node(ray.nodes(), here) if verifier.wants_gpu else here
+                        self._actors.append(self._start_actor(node, 1, verifier))
+                        self._loads.append(0)
+                        self._own_hosts[key] = len(self._actors) - 1
+            return self._own_hosts.get(key)
+
+    def _share_out(self, own_hosts: Sequence[int | None]) -> dict[int, list[int]]:
+        """Give each request to its verifier's own actor, or else to the one that has the least to do for its size."""
         shares: dict[int, list[int]] = {}
         with self._lock:
-            for index in range(count):
-                host = min(range(len(self._actors)), key=lambda host: self._loads[host] / self._sizes[host])
+            for index, host in enumerate(own_hosts):
+                if host is None:
+                    host = min(range(len(self._sizes)), key=lambda host: self._loads[host] / self._sizes[host])
                 self._loads[host] += 1
                 shares.setdefault(host, []).append(index)
         return shares
-
-    def _ask_all(self, name: str, *arguments: object) -> list[Any]:
-        methods = [getattr(actor, name) for actor in self._actors]
-        calls = [method.remote(*arguments) for method in methods]
-        return [self._wait(call, method, *arguments) for call, method in zip(calls, methods, strict=True)]
 
     def _wait(self, call: ObjectRef, method: ActorMethod, *arguments: object) -> Any:
         """The call's result. It is made again while Ray restarts a dead actor."""
@@ -164,6 +188,11 @@ class RayScorer:
                     raise
             time.sleep(0.25)
             call = method.remote(*arguments)
+
+
+def _gpu_node(nodes: Sequence[_Node], here: str) -> str:
+    with_gpus = sorted(node["NodeID"] for node in nodes if node["Alive"] and node["Resources"].get("GPU"))
+    return here if here in with_gpus or not with_gpus else with_gpus[-1]
 
 
 def _choose_nodes(nodes: Sequence[_Node], workers: int, resources: Mapping[str, float]) -> list[str]:

@@ -11,13 +11,13 @@ import struct
 import time
 from collections.abc import Iterable
 from functools import partial
-from typing import Literal
+from typing import Literal, Protocol
 
 import psutil
 
 from c3.processes.fair_executor import IsAbandoned
-from c3.processes.fork_server import CLOSE_GRACE_SECONDS, ForkServer, kill_group
-from c3.rewards.worker import Limits, preload_verifiers, serve_jobs, verdict_from_json
+from c3.processes.fork_server import CLOSE_GRACE_SECONDS, ForkServer, Serve, kill_group
+from c3.rewards.worker import Limits, Sharing, preload_verifiers, serve_jobs, verdict_from_json
 from c3.verifiers.base import Verdict
 
 _TICK_MS = 20
@@ -51,6 +51,11 @@ class _OverrunError(Exception):
 
 class _AbandonedError(Exception):
     """Nobody waits for the verdict."""
+
+
+class Meter(Protocol):
+    def check(self) -> None:
+        """Called while a worker is silent. It raises to end the wait."""
 
 
 class _Meter:
@@ -89,13 +94,19 @@ class _Meter:
         raise _OverrunError(Verdict.error(overrun.detail) if delegates else overrun)
 
 
+def cause_of_loss(error: Exception, code: int | None) -> str:
+    if isinstance(error, ValueError | TypeError):
+        return "the worker sent a broken reply"
+    return f"the worker died ({f'signal {-code}' if code and code < 0 else f'exit code {code}'})"
+
+
 class Worker:
     """One worker process, used by one thread at a time."""
 
-    def __init__(self, fork_server: ForkServer, preload: Iterable[str]) -> None:
+    def __init__(self, fork_server: ForkServer, preload: Iterable[str], serve: Serve = serve_jobs) -> None:
         self._fork_server = fork_server
         try:
-            self.pid, self._connection = fork_server.fork(serve_jobs, partial(preload_verifiers, tuple(preload)))
+            self.pid, self._connection = fork_server.fork(serve, partial(preload_verifiers, tuple(preload)))
             self._process = psutil.Process(self.pid)
         except (OSError, EOFError, psutil.Error) as error:
             raise WorkerLostError(f"no worker could be started: {error!r}", "failed to start") from error
@@ -108,13 +119,15 @@ class Worker:
         self._calls = 0
         self._settled_memory: int | None = None
 
-    def run(self, job: bytes, is_abandoned: IsAbandoned = lambda: False) -> Verdict:
+    def run(self, job: bytes, is_abandoned: IsAbandoned = lambda: False) -> Verdict | Sharing:
         """Have a pickled job judged. After an overrun, an abandoned call or a `WorkerLostError`, the worker is dead."""
         limits = None
         try:
             setup = _Meter(self._process, _SETUP_LIMITS)
             self._send(job, setup)
             reply = self._receive(setup)
+            if isinstance(reply, dict) and "calls_at_once" in reply:
+                return Sharing(**reply)
             if isinstance(reply, list):
                 limits = Limits(*reply)
                 reply = self._receive(_Meter(self._process, limits, is_abandoned))
@@ -130,10 +143,8 @@ class Worker:
             return ABANDONED
         except (EOFError, OSError, psutil.Error, ValueError, TypeError) as error:
             code = self._kill()
-            ending = f"signal {-code}" if code and code < 0 else f"exit code {code}"
-            reason = "sent a broken reply" if isinstance(error, ValueError | TypeError) else f"died ({ending})"
             early: Loss = "killed before judging" if code == -signal.SIGKILL else "failed to start"
-            raise WorkerLostError(f"the worker {reason}", "while judging" if limits else early) from error
+            raise WorkerLostError(cause_of_loss(error, code), "while judging" if limits else early) from error
         self._calls += 1
         if limits and self._calls % _CALLS_BETWEEN_LEAK_CHECKS == 0:
             self._retire_if_leaking(limits.memory_mb)
@@ -163,7 +174,7 @@ class Worker:
         return self._fork_server.reap(self.pid)
 
     # The framing is that of `multiprocessing.connection`, whose own calls would block on half a message.
-    def _send(self, message: bytes, meter: _Meter) -> None:
+    def _send(self, message: bytes, meter: Meter) -> None:
         unsent = memoryview(struct.pack("!i", len(message)) + message)
         while unsent:
             try:
@@ -172,7 +183,7 @@ class Worker:
                 time.sleep(0.001)
                 meter.check()
 
-    def _receive(self, meter: _Meter) -> object:
+    def _receive(self, meter: Meter) -> object:
         while True:
             if len(self._received) >= 4:
                 end = 4 + int.from_bytes(self._received[:4], "big")

@@ -15,6 +15,8 @@ from c3.errors import C3Error, InputError
 from c3.verifiers.base import Row, Verdict, Verifier, VerifierSpec
 from c3.verifiers.registry import build_verifier, built_in_class, close_verifiers
 
+OUT_OF_MEMORY = Verdict(0.0, "malformed", "judging asked for more memory than there is")
+
 
 class Job(NamedTuple):
     """One verifier's call. Without a row, it asks whether the verifier can work on this machine."""
@@ -23,6 +25,15 @@ class Job(NamedTuple):
     row: Row | None
     response: str = ""
     prompt: str = ""
+    alone: bool = False
+    """It gets a worker to itself, even if its verifier takes many calls at once."""
+
+
+class Sharing(NamedTuple):
+    """The reply to a job whose verifier takes many calls at once, and so belongs in a shared worker."""
+
+    calls_at_once: int
+    single_process: bool
 
 
 class Limits(NamedTuple):
@@ -42,11 +53,12 @@ def preload_verifiers(names: Iterable[str]) -> None:
 
 def serve_jobs(connection: Connection) -> None:
     """Judge jobs until the pool hangs up or sends SIGTERM, then let the verifiers release what they hold."""
-    signal.signal(signal.SIGTERM, _stop)
+    signal.signal(signal.SIGTERM, stop)
     preloaded: set[type[Verifier]] = set()
     try:
         while True:
-            connection.send_bytes(_encode(_judge(connection.recv(), connection, preloaded)))
+            reply = _judge(connection.recv(), connection, preloaded)
+            connection.send_bytes(json.dumps(reply._asdict()).encode() if isinstance(reply, Sharing) else encode(reply))
     except (EOFError, ConnectionError):
         pass
     finally:
@@ -54,44 +66,53 @@ def serve_jobs(connection: Connection) -> None:
         close_verifiers()
 
 
-def _stop(signal_number: int, frame: object) -> None:
+def stop(signal_number: int, frame: object) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     raise SystemExit(128 + signal_number)
 
 
-def _judge(job: Job, connection: Connection, preloaded: set[type[Verifier]]) -> Verdict:
+def _judge(job: Job, connection: Connection, preloaded: set[type[Verifier]]) -> Verdict | Sharing:
     try:
         verifier = build_verifier(job.spec)
+        if verifier.calls_at_once and not job.alone:
+            return Sharing(verifier.calls_at_once, verifier.single_process)
         if type(verifier) not in preloaded:
             verifier.preload()
             preloaded.add(type(verifier))
         if job.row is None:
             verifier.preflight()
             return Verdict(1.0, "correct")
-        verifier.check(job.row)
-        verifier.prepare(job.row)
-        limits = Limits(verifier.deadline(job.row), verifier.memory_mb, verifier.delegates)
-        connection.send_bytes(json.dumps(limits).encode())
+        connection.send_bytes(json.dumps(prepared(verifier, job.row)).encode())
         try:
             return verifier.verify_with_prompt(job.row, job.response, job.prompt)
         except MemoryError:
             if verifier.delegates:
                 raise
-            return Verdict(0.0, "malformed", "judging asked for more memory than there is")
-    except InputError as error:
-        return Verdict(None, "error", f"{job.spec.name}: {error}", {"bad_input": True})
-    except C3Error as error:
-        return Verdict.error(f"{job.spec.name}: {error}")
+            return OUT_OF_MEMORY
     except Exception as error:  # noqa: BLE001 - a verifier's bug must reach the user as an `error`, with its place
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        return Verdict.error(f"{job.spec.name}: {type(error).__name__}: {error} ({place.filename}:{place.lineno})")
+        return failure(job.spec, error)
 
 
-def _encode(verdict: Verdict) -> bytes:
+def prepared(verifier: Verifier, row: Row) -> Limits:
+    verifier.check(row)
+    verifier.prepare(row)
+    return Limits(verifier.deadline(row), verifier.memory_mb, verifier.delegates)
+
+
+def failure(spec: VerifierSpec, error: Exception) -> Verdict:
+    if isinstance(error, InputError):
+        return Verdict(None, "error", f"{spec.name}: {error}", {"bad_input": True})
+    if isinstance(error, C3Error):
+        return Verdict.error(f"{spec.name}: {error}")
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return Verdict.error(f"{spec.name}: {type(error).__name__}: {error} ({place.filename}:{place.lineno})")
+
+
+def encode(verdict: Verdict) -> bytes:
     try:
         return json.dumps(verdict_from_json(verdict.to_json()).to_json(), allow_nan=False, default=_plain).encode()
     except (AttributeError, TypeError, ValueError) as error:
-        return _encode(Verdict.error(f"the verifier returned no valid verdict: {error}"))
+        return encode(Verdict.error(f"the verifier returned no valid verdict: {error}"))
 
 
 def _plain(value: object) -> object:

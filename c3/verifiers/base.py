@@ -27,6 +27,8 @@ FOLLOWED = "followed"
 """The key in a verdict's `info` of `{instruction: bool}`, which the report shows and counts."""
 SPECIAL_TOKENS = "response_special_tokens"
 """The key in a row of the special tokens that its response holds."""
+STOPS_RUN = "stops_run"
+"""The key in an `error` verdict's `info` that is set when no later call can succeed, as after a cap on calls."""
 WHOLE_TEXT = "whole_text"
 """The option of every built-in verifier that has it judge the thinking too."""
 INSTRUCTION = "instruction"
@@ -95,6 +97,16 @@ class Verifier(ABC):
     instruction: str | None = None
     group_weight: float = 1.0
     """The weight of `group_rewards`, unless the task's `diversity_bonus` sets it."""
+    calls_at_once: int | None = None
+    """If set, a pool keeps so many calls of `verify_async` in flight, in workers that they share."""
+    single_process: ClassVar[bool] = False
+    """With `calls_at_once`: one process of the whole run takes every call, as it holds a model, a cache or a cap."""
+    wants_gpu: bool = False
+    """That process goes to a node with GPUs, if there is one, and may see them."""
+    variables: tuple[str, ...] = ()
+    """The environment variables that it needs from the command that started the run."""
+    scratch: str | None = None
+    """Set by the pool: a folder that outlives that process, and lasts as long as the pool."""
 
     def __init_subclass__(cls, **options: object) -> None:
         """The one place where thinking is cut, so that no caller and no built-in verifier can forget to."""
@@ -123,6 +135,12 @@ class Verifier(ABC):
             response = _Prompted(response)
             response.prompt = prompt
         return self.verify(row, response)
+
+    async def verify_async(self, row: Row, response: str, prompt: str) -> Verdict:
+        """What workers call under `calls_at_once`, on one event loop. It is cancelled when nobody waits for it."""
+        import asyncio
+
+        return await asyncio.to_thread(self.verify_with_prompt, row, response, prompt)
 
     def prompt(self, row: Row, question: str | None) -> list[Message] | None:
         """The messages that pose this row, or None to pose the question as it stands."""

@@ -15,6 +15,8 @@ from c3.verifiers.base import FILTER_SCORE, Row, Verdict, Verifier, VerifierSpec
 
 ENTRY_POINT_GROUP = "c3.verifiers"
 LABEL_COLUMNS = ("label", "answer", "golden", "target", "ground_truth")
+MOST_CALLS_AT_ONCE = 4096
+_ASYNC_CALLS = 256
 
 
 def entry_point_names() -> list[str]:
@@ -55,6 +57,8 @@ class FunctionVerifier(Verifier):
         self._timeout = _positive(options.pop("timeout", 10), "timeout")
         self.memory_mb = int(_positive(options.pop("memory_mb", self.memory_mb), "memory_mb"))
         signature = inspect.signature(function)
+        if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+            self.calls_at_once = _concurrency(signature, options)
         further = list(signature.parameters.values())[len(self.arguments) :]
         required = {parameter.name for parameter in further if parameter.default is parameter.empty}
         self._wanted_parts = required & {"thinking", "answer", "cut_off"} - options.keys()
@@ -75,20 +79,27 @@ class FunctionVerifier(Verifier):
         return self.verify_with_prompt(row, response, "")
 
     def verify_with_prompt(self, row: Row, response: str, prompt: str) -> Verdict:
-        result = self._call(row, response, **self._parts(row, response, prompt))
-        return result if isinstance(result, Verdict) else _verdict(result)
-
-    def _parts(self, row: Row, response: str, prompt: str) -> dict[str, str | bool]:
-        parts = response_parts(row, response, prompt) if self._wanted_parts else None
-        return {name: getattr(parts, name) for name in self._wanted_parts}
-
-    def _call(self, *arguments: object, **parts: str | bool) -> object:
-        result = self._function(*arguments, **parts)
+        result = self._call(row, response, prompt)
         if inspect.iscoroutine(result):
             import asyncio
 
-            return asyncio.run(result)
-        return result
+            result = asyncio.run(result)
+        return self._read(result)
+
+    async def verify_async(self, row: Row, response: str, prompt: str) -> Verdict:
+        result = self._call(row, response, prompt)
+        return self._read(await result if inspect.iscoroutine(result) else result)
+
+    def _call(self, row: Row, response: str, prompt: str) -> object:
+        parts = response_parts(row, response, prompt) if self._wanted_parts else None
+        wanted = {name: getattr(parts, name) for name in self._wanted_parts}
+        return self._function(*self._positional(row, response, prompt), **wanted)
+
+    def _positional(self, row: Row, response: str, prompt: str) -> tuple[object, ...]:
+        return row, response
+
+    def _read(self, result: object) -> Verdict:
+        return result if isinstance(result, Verdict) else _verdict(result)
 
 
 class RewardFuncVerifier(FunctionVerifier):
@@ -104,10 +115,12 @@ class RewardFuncVerifier(FunctionVerifier):
         if self._label_key is not None and self._label_key not in row:
             raise InputError("the row lacks the column that `label_key` names", field=str(self._label_key))
 
-    def verify_with_prompt(self, row: Row, response: str, prompt: str) -> Verdict:
+    def _positional(self, row: Row, response: str, prompt: str) -> tuple[object, ...]:
         label = row[str(self._label_key)] if self._label_key is not None else upstream_label(row)
-        parts = self._parts(row, response, prompt)
-        return upstream_verdict(self._call([prompt + response], [prompt], [label], **parts))
+        return [prompt + response], [prompt], [label]
+
+    def _read(self, result: object) -> Verdict:
+        return upstream_verdict(result)
 
 
 def upstream_label(row: Row) -> object:
@@ -147,6 +160,17 @@ def _number(value: object) -> float:
     if not isinstance(scalar, numbers.Real) or not math.isfinite(scalar):
         raise ProviderError(f"the reward must be one finite number, not {value!r:.200}")
     return float(scalar)
+
+
+def _concurrency(signature: inspect.Signature, options: dict[str, object]) -> int:
+    """Takes that option out, unless the function names it as one of its own."""
+    if "concurrency" in signature.parameters:
+        return _ASYNC_CALLS
+    value = options.pop("concurrency", _ASYNC_CALLS)
+    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= MOST_CALLS_AT_ONCE:
+        message = f"expected a whole number from 1 to {MOST_CALLS_AT_ONCE}, not {value!r}"
+        raise InputError(message, field="verifier.concurrency")
+    return value
 
 
 def _positive(value: object, option: str) -> float:
