@@ -16,7 +16,7 @@ from c3.errors import InputError
 from c3.verifiers.base import Row, Verdict
 from c3.verifiers.code import CodeVerifier
 from c3.verifiers.code.problem import RowLimits
-from c3.verifiers.code.stdio import StdioProblem
+from c3.verifiers.code.verifier import read_problem
 
 __all__ = ["binary_code_reward", "cf_code_reward", "code_reward", "ioi_code_reward"]
 
@@ -38,9 +38,9 @@ def code_reward(
 ) -> list[float | None]:
     """The share of the tests in `verification_info` that pass."""
     rows = _rows(completions, kwargs)
-    if enforce_same_language and len(languages := {StdioProblem(row, RowLimits()).language for row in rows}) > 1:
+    if enforce_same_language and len(languages := {read_problem(row, RowLimits()).language for row in rows}) > 1:
         raise InputError(f"the batch mixes {' and '.join(sorted(languages))}", field="verification_info.language")
-    verifier = _verifier(kwargs, provider=provider_type, num_parallel=num_parallel)
+    verifier = _verifier(kwargs, provider=provider_type, num_parallel=num_parallel, scoring_mode="partial")
     return [verdict.reward for verdict in _judge(verifier, rows, completions, num_parallel)]
 
 

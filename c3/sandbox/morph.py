@@ -18,7 +18,8 @@ from c3.sandbox.slots import Lease, Slots
 
 SNAPSHOT_DIGEST = "openrlhf-c3-sandbox-v1"
 SNAPSHOT_SECONDS = 7 * 24 * 3600
-_INSTALL = "apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y python3 python3-numpy g++ libseccomp2"
+_PACKAGES = "python3 python3-numpy python3-pytest python3-sortedcontainers g++ libseccomp2"
+_INSTALL = f"apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y {_PACKAGES}"
 _INSTALL_SECONDS = 600
 # Files travel inside commands, and Linux takes 128 KiB in one argument.
 _PIECE = 96 * 1024

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import importlib
 import json
 import os
@@ -13,6 +12,9 @@ from typing import NamedTuple, NoReturn
 
 from .evaluation import Evaluator, confine_pickles
 from .exchange import OUR_FAULT, PASSED, Bridge
+from .folders import Folder
+from .pytest_runs import run_pytest, solution_module
+from .replacements import Replacements
 
 Scope = dict[str, object]
 end: Bridge
@@ -20,8 +22,7 @@ end: Bridge
 # Made once, in the process that every program is forked from. Nearly every answer offers a function.
 _ANSWERS_END, _TESTS_END = Bridge(trusted=False), Bridge(trusted=True)
 _TESTS_END.mirror.unpack(*json.loads(json.dumps(_ANSWERS_END.mirror.pack([_ANSWERS_END.objects.shape(FunctionType)]))))
-# What a test replaces in order to feed the answer input or to catch its output.
-_STREAMS = {"stdin": sys, "stdout": sys, "stderr": sys, "input": builtins, "print": builtins}
+_FILES = "changed files"
 
 
 class Order(NamedTuple):
@@ -48,6 +49,14 @@ class Order(NamedTuple):
     unpickles: bool = False
     literals: Sequence[str] = ()
     visible: Sequence[str] = ()
+    has_module: bool = False
+    """Whether the tests can import `solution`."""
+    imported: Sequence[str] = ()
+    """The answer's names that the module has, besides `names`."""
+    runs_pytest: bool = False
+    shares_files: bool = False
+    patched: Sequence[str] = ()
+    """The paths of what the tests patch in libraries."""
 
 
 def serve() -> NoReturn:
@@ -56,8 +65,9 @@ def serve() -> NoReturn:
     order = json.loads(sys.stdin.read())
     bridge = end = _ANSWERS_END
     scope = vars(sys.modules.setdefault("solution", ModuleType("solution")))
-    own_streams = _streams()
+    replacements = Replacements()
     offered: Scope = {}
+    folders: list[Folder] = []
 
     def run(source: str) -> None:
         _run(source, "solution.py", scope)
@@ -73,19 +83,27 @@ def serve() -> NoReturn:
     def rebound() -> list[object]:
         news = {name: scope[name] for name in order["names"] if name in scope and scope[name] is not offered.get(name)}
         offered.update(news)
-        return [part for pair in news.items() for part in pair]
+        return [*(part for pair in news.items() for part in pair), *_changed_files(folders)]
 
     def take(news: Scope) -> None:
         for name, value in news.items():
-            if name in _STREAMS:
-                setattr(_STREAMS[name], name, own_streams[name] if value is None else value)
+            if name in replacements.originals:
+                replacements.replace(name, value)
+            elif name == _FILES:
+                folders[0].apply(value)  # type: ignore[arg-type]
             else:
                 scope[name] = value
 
     bridge.on_news = take
     bridge.connect()
     bridge.serve_forever(
-        run=run, give=scope.__setitem__, share=lambda name: bridge.objects.share(scope, name), load=load, seed=_seed
+        run=run,
+        give=scope.__setitem__,
+        share=lambda name: bridge.objects.share(scope, name),
+        share_files=lambda: folders.append(Folder(trusted=False)),
+        watch=replacements.watch,
+        load=load,
+        seed=_seed,
     )
 
 
@@ -96,7 +114,7 @@ def use() -> NoReturn:
     del sys.path[0]
     bridge = end = _TESTS_END
     bridge.seconds = order.seconds
-    bridge.suspicions.classes.update(order.names)
+    bridge.suspicions.classes.update(order.names, order.imported)
     scope = vars(sys.modules["__main__"])
     try:
         for module in order.modules:
@@ -119,10 +137,12 @@ def use() -> NoReturn:
         _load_answer(bridge, order, scope)
         for source in order.after:
             _run(source, "test.py", scope)
+        if order.runs_pytest:
+            run_pytest(scope, [*order.names, *order.imported])
     except SystemExit as request:
         if any(request is one for one in bridge.exits) or _is_from_a_string(request.__traceback__):
             sys.exit("the program called exit")
-        if request.code:
+        if request.code or order.has_module:  # Under pytest, no exit is a pass.
             sys.exit(1)
     os._exit(PASSED)
 
@@ -165,19 +185,34 @@ def _load_answer(bridge: Bridge, order: Order, scope: Scope) -> None:
     required = order.required or (order.names if scope.keys() >= set(order.names) else ())
     ours = set(scope).difference(required)
     taken: Scope = {}
-    own_streams, sent = _streams(), _streams()
+    replacements = Replacements()
+    if order.patched:
+        replacements.watch(order.patched)
+        bridge.ask("watch", order.patched)
+    originals, sent = replacements.originals, replacements.present()
+
+    module = vars(solution_module(lambda name, value: bridge.ask("give", name, value))) if order.has_module else {}
+    folders = [Folder(trusted=True)] if order.shares_files else []
+    if folders:
+        bridge.ask("share_files")
 
     def take(news: Scope) -> None:
+        if folders and _FILES in news:
+            folders[0].apply(news[_FILES])  # type: ignore[arg-type]
+        if order.has_module:
+            module.update({name: news[name] for name in (*order.names, *order.imported) if name in news})
+            module["__all__"] = [name for name in order.names if name in module]
         for name in order.names:
             is_free = scope.get(name) is taken[name] if name in taken else name in required or name not in scope
             if name in news and name not in ours and is_free:
                 scope[name] = taken[name] = news[name]
 
     def replaced() -> list[object]:
-        present = _streams() | {name: scope.get(name) for name in order.lent}
+        present = replacements.present() | {name: scope.get(name) for name in order.lent}
         news = {name: now for name, now in present.items() if now is not sent.get(name)}
         sent.update(news)
-        return [part for name, now in news.items() for part in (name, None if now is own_streams.get(name) else now)]
+        parts = [part for name, now in news.items() for part in (name, None if now is originals.get(name) else now)]
+        return [*parts, *_changed_files(folders)]
 
     bridge.news, bridge.on_news = replaced, take
     # Tests go through a deep result with the limit that the answer has set.
@@ -187,8 +222,8 @@ def _load_answer(bridge: Bridge, order: Order, scope: Scope) -> None:
             raise NameError(f"the program does not define {name!r}")
 
 
-def _streams() -> Scope:
-    return {name: getattr(owner, name) for name, owner in _STREAMS.items()}
+def _changed_files(folders: Sequence[Folder]) -> list[object]:
+    return [part for folder in folders if (changes := folder.changes()) for part in (_FILES, changes)]
 
 
 def _run(source: str, name: str, scope: Scope) -> None:

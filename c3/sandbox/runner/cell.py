@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from .no_jail import NoJail
 
 MAX_FIFOS = 64
-_PRELOADED = ("bisect", "collections", "functools", "heapq", "itertools", "math", "string", "runner.bridge")
+_PRELOADED = ("bisect", "collections", "functools", "heapq", "itertools", "math", "string")
+_HARNESSES = ("runner.bridge", "runner.calls")
 _OWN_FRAMES = 6
 
 
@@ -63,7 +64,7 @@ def main() -> None:
 
 
 def _warm_up() -> None:
-    for name in _PRELOADED:
+    for name in (*_PRELOADED, *_HARNESSES):
         __import__(name)
     site.setquit()
     site.setcopyright()

@@ -25,6 +25,7 @@ _OPEN_MODULES = (
     "_thread",
     "threading",
     "unittest.mock",
+    "_pytest.capture",
 )
 _HARMLESS = frozenset(
     "__name__ __qualname__ __module__ __doc__ __code__ __defaults__ __kwdefaults__ __annotations__ co_argcount "

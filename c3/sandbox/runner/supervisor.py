@@ -19,6 +19,8 @@ from .linux import memory_file
 from .spec import PATIENCE, Program, Result, Run, RunnerError, longest_seconds
 
 _START = "import sys; sys.path = [*filter(None, sys.path), sys.argv[2]]; from runner.cell import main; main()"
+# Published tests count on these: pytest with its dependencies, and LeetCode's sorted lists.
+_ALWAYS_SHOWN = "pytest _pytest py pluggy iniconfig packaging pygments exceptiongroup tomli sortedcontainers".split()
 _GRACE_SECONDS = 60
 _STDERR_BYTES = 4000
 
@@ -27,7 +29,7 @@ class Supervisor:
     """Does one run at a time, and keeps its cells warm. They end when this process does, however it ends."""
 
     def __init__(self, isolate: bool, packages: Sequence[str]) -> None:
-        self._settings = marshal.dumps((isolate, _locate(packages), tempfile.gettempdir()))
+        self._settings = marshal.dumps((isolate, _locate([*packages, *_ALWAYS_SHOWN]), tempfile.gettempdir()))
         self._cells: list[_Cell] = []
 
     def run(self, run: Run) -> list[Result]:
@@ -165,7 +167,7 @@ def _tail(descriptor: int) -> str:
 def _locate(packages: Sequence[str]) -> list[str]:
     """The files and folders of those packages that are installed, with the libraries that their wheels bundle."""
     paths: list[str] = []
-    for spec in filter(None, map(importlib.util.find_spec, packages)):
+    for spec in filter(None, map(importlib.util.find_spec, dict.fromkeys(packages))):
         for path in spec.submodule_search_locations or [spec.origin or ""]:
             paths += filter(os.path.exists, (path, f"{path}.libs"))
     return paths

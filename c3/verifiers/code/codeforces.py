@@ -50,6 +50,8 @@ class CodeforcesProblem(Problem):
         self._folder = os.environ.get("CF_TESTS_FOLDER")
         if row.get("interaction_format"):
             raise InputError("interactive Codeforces problems cannot be judged", field="interaction_format")
+        if row.get("fn_name"):
+            raise InputError("Codeforces rows run whole programs, and call no function", field="fn_name")
         if self._folder and not os.path.isdir(self._folder):
             raise InputError(f"CF_TESTS_FOLDER names '{self._folder}', which is not a folder")
         if not self.fields.official_tests and not self.cases:

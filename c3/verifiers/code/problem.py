@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from c3.errors import InputError
 from c3.sandbox.base import Limits, Result, Sandbox
 from c3.verifiers.base import Row
+from c3.verifiers.code.posing import Posed
 
 LANGUAGE_NAMES = {
     "python": ("python", "py", "python3", "py3"),
@@ -27,6 +28,7 @@ def _language(name: object) -> object:
 Language = Annotated[Literal["python", "cpp"], BeforeValidator(_language)]
 Seconds = Annotated[float, Field(gt=0, le=3600)]
 Megabytes = Annotated[float, Field(ge=16, le=2**20)]
+ScoringMode = Literal["partial", "pass_fail", "weighted_sum"]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -60,7 +62,7 @@ class Outcome:
 
 
 Tester = Callable[[Sequence[int]], list[Outcome]]
-"""Runs one answer on the tests with these indices."""
+"""Runs one answer on the tests with these indices, or on the first few of them."""
 
 
 class Problem(ABC):
@@ -69,6 +71,8 @@ class Problem(ABC):
     language: str
     limits: Limits
     scored_by_worst_test: ClassVar[bool] = False
+    scoring_mode: ClassVar[ScoringMode] = "partial"
+    """For a task that sets none."""
 
     @classmethod
     @abstractmethod
@@ -92,9 +96,9 @@ class Problem(ABC):
         """What an answer has to define."""
         return ()
 
-    def pose(self, question: str | None) -> str | None:
-        """The question with what an answer needs to know, or None to leave it as it is."""
-        return None
+    def pose(self, question: str, may_ask: bool) -> Posed:
+        """The question with what an answer needs to know. Unless `may_ask`, its body says nothing of the form."""
+        return Posed(question)
 
 
 def read_model(model: type[Model], row: Row) -> Model:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import ast
 import builtins
 import re
+import symtable
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
+_Parsed = TypeVar("_Parsed")
 _LONGEST_PARSED = 100_000
 _MOST_FIELD_WORK = 10**8  # Python 3.11 goes over an f-string again for each of its fields.
 _BUILT_INS = frozenset(vars(builtins))
@@ -19,22 +22,52 @@ _WRITES = re.compile(r"\b(?:print|stdout|write|writelines)\b")
 
 def parse_python(source: str) -> ast.Module:
     """Like `ast.parse`, but silent, and any failure is a `SyntaxError`."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(source)
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise SyntaxError(str(error)) from None
+    return _quietly(lambda: ast.parse(source))
+
+
+def parse_expression(source: str) -> ast.Expression:
+    return _quietly(lambda: ast.parse(source, mode="eval"))
 
 
 def parsed(source: str) -> list[ast.stmt] | None:
     """None if it is no Python, or too long to be worth a parse."""
-    if len(source) > _LONGEST_PARSED or len(source) * source.count("{") > _MOST_FIELD_WORK:
+    if _is_too_long(source):
         return None
     try:
         return parse_python(source).body
     except SyntaxError:
         return None
+
+
+def free_names(source: str, is_trusted: bool = False) -> set[str]:
+    """The global names that it uses and never binds, built-ins among them. Raises `SyntaxError`."""
+    if not is_trusted and _is_too_long(source):
+        raise SyntaxError("it is too long")
+    top = _quietly(lambda: symtable.symtable(source, "code.py", "exec"))
+    bound = {one.get_name() for one in top.get_symbols() if one.is_assigned() or one.is_imported()}
+    used, tables = set(), [top]
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            if symbol.is_global() and symbol.is_referenced():
+                used.add(symbol.get_name())
+            if symbol.is_declared_global() and symbol.is_assigned():
+                bound.add(symbol.get_name())
+    return used - bound
+
+
+def _is_too_long(source: str) -> bool:
+    return len(source) > _LONGEST_PARSED or len(source) * source.count("{") > _MOST_FIELD_WORK
+
+
+def _quietly(parse: Callable[[], _Parsed]) -> _Parsed:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return parse()
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error)) from None
 
 
 def is_python(text: str) -> bool:

@@ -45,7 +45,10 @@ class _Statement:
 
 
 class Suite:
-    """`stub` is a prompt that begins the function. `solution` is the row's own, if it has one."""
+    """`stub` is a prompt that begins the function. `solution` is the row's own, if it has one.
+
+    `taken` are the answer's names that the tests import themselves.
+    """
 
     def __init__(
         self,
@@ -55,6 +58,7 @@ class Suite:
         entry_point: str | None,
         question: str,
         solution: str,
+        taken: Sequence[str] = (),
     ) -> None:
         self._stub, self._tests, self._question = stub, tests, question
         futures = [node for node in setup if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
@@ -64,8 +68,9 @@ class Suite:
         nodes = [node for tree in (*setup, *trees) for node in ast.walk(tree)]
         provided = stub.names.bound.union(*(statement.bound for statement in statements))
         needed = [*(name for test in tests for name in test.names.needed), *Globals([*futures, *setup]).needed]
-        self._imports, names = sort_names([n for n in needed if n not in provided], nodes, entry_point, question)
-        if not names and entry_point is None:
+        known = entry_point or next(iter(taken), None)
+        self._imports, names = sort_names([n for n in needed if n not in provided], nodes, known, question)
+        if not names and known is None:
             entry_point = built_in_under_test(trees, question, solution)
         self.required = [entry_point] if entry_point else []
         self.names = list(dict.fromkeys([*self.required, *names]))

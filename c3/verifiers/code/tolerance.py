@@ -17,6 +17,7 @@ _NUMBER = re.compile(rb"[-+]?(?:\d{1,400}(?:\.\d{0,1100})?|\.\d{1,1100})(?:[eE][
 _DECIMAL = re.compile(rb"[-+]?(?:\d*+\.\d++(?:[eE][-+]?\d++)?|\d++[eE]-\d++)")
 _LONGEST_SENTENCE = 600
 _SHORT_OUTPUT = 1000
+_RELATIVE_NOISE, _MOST_NOISE = Decimal("1e-12"), Decimal("1e-6")
 
 _PLAIN = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−–×·’", "0123456789---**'", "$`{}")
 _MARKUP = re.compile(r"</?(?:sup|span|var|i|b|em|strong|code)\b[^<>]*+>|\\[(),!]|&nbsp;")
@@ -86,6 +87,18 @@ class Decimals:
                 return False
         return True
 
+    def same_number(self, actual: float, expected: float) -> bool:
+        """For a function's result. With no tolerance stated, only the noise of another order of operations passes."""
+        given, right = Decimal(str(actual)), Decimal(str(expected))
+        if self._is_exact or not (given.is_finite() and right.is_finite()):
+            return False
+        allowed = self._tolerance or Tolerance(min(_MOST_NOISE, _RELATIVE_NOISE * abs(right)))
+        return abs(given - right) <= max(allowed.absolute, allowed.relative * abs(right))
+
+    @property
+    def _is_exact(self) -> bool:
+        return self._of_row == 0 or (self._of_row is None and self._of_task == 0)
+
     @cached_property
     def _real_places(self) -> set[tuple[int, int]]:
         """By the length of an output, the tokens that are decimals in some test."""
@@ -94,7 +107,7 @@ class Decimals:
 
     @cached_property
     def _tolerance(self) -> Tolerance | None:
-        if self._of_row == 0 or (self._of_row is None and self._of_task == 0):
+        if self._is_exact:
             return None
         sentences = _sentences(self._row)
         stated = _either_way(self._of_row) or next(filter(None, map(_stated_error, sentences)), None)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Literal
 
 from pydantic import PositiveInt
 
@@ -20,17 +19,25 @@ from c3.verifiers.code.extract import extract_code
 from c3.verifiers.code.feedback import DOES_NOT_COMPILE, failure_feedback
 from c3.verifiers.code.functions import FunctionProblem
 from c3.verifiers.code.ioi import IoiProblem
-from c3.verifiers.code.problem import Outcome, Problem, RowLimits, Tester, read_model
+from c3.verifiers.code.leetcode import LeetCodeProblem
+from c3.verifiers.code.problem import Outcome, Problem, RowLimits, ScoringMode, Tester, read_model
+from c3.verifiers.code.published import NamedFunctionProblem, PublishedProblem
+from c3.verifiers.code.pytest_files import PytestProblem
 from c3.verifiers.code.stdio import StdioProblem
 
-_KINDS: tuple[type[Problem], ...] = (StdioProblem, IoiProblem, CodeforcesProblem, FunctionProblem)
+# The first that matches reads a row. LeetCodeDataset has `input_output` too, but with error messages among its outputs.
+_KINDS: tuple[type[Problem], ...] = (
+    *(NamedFunctionProblem, StdioProblem, IoiProblem, CodeforcesProblem),
+    *(LeetCodeProblem, PytestProblem, FunctionProblem, PublishedProblem),
+)
+_TEST_COLUMNS = ("test_list", "test", "input_output", "tests", "public_test_cases", "verification_info", "ground_truth")
 _LARGEST_BATCH = 32
 _SHARE_AFTER_A_TIMEOUT = 0.1
 _LONGEST_DEADLINE = 24 * 3600.0
 
 
 class _Judging(RowLimits):
-    scoring_mode: Literal["partial", "pass_fail", "weighted_sum"]
+    scoring_mode: ScoringMode | None = None
     test_batch_size: PositiveInt | None = None
     enforce_same_language: bool
     patch_code: bool
@@ -49,7 +56,7 @@ class CodeVerifier(Verifier):
         provider: str = "local",
         time_limit: float | None = None,
         memory_limit: float | None = None,
-        scoring_mode: str = "partial",
+        scoring_mode: str | None = None,
         test_batch_size: int | None = None,
         enforce_same_language: bool = False,
         patch_code: bool = False,
@@ -70,7 +77,7 @@ class CodeVerifier(Verifier):
 
     @classmethod
     def matches(cls, row: Row) -> bool:
-        return any(kind.matches(row) for kind in _KINDS)
+        return problem_kind(row) is not None
 
     def check(self, row: Row) -> None:
         language = self._read(row).language
@@ -82,8 +89,10 @@ class CodeVerifier(Verifier):
         self._languages.add(language)
 
     def prompt(self, row: Row, question: str | None) -> list[Message] | None:
-        text = self._read(row).pose(question)
-        return None if text is None else [{"role": "user", "content": text}]
+        if question is None:
+            return None
+        messages = self.with_request(*self._read(row).pose(question, self.instruction is None))
+        return None if messages[0]["content"] == question else messages
 
     def deadline(self, row: Row) -> float:
         # Only a backstop: the sandbox enforces every limit. A test may take a call to run and two to check.
@@ -113,11 +122,10 @@ class CodeVerifier(Verifier):
         self._sandbox.close()
 
     def _read(self, row: Row) -> Problem:
-        for kind in _KINDS:
-            if kind.matches(row):
-                return kind(row, self._judging)
-        fields = "verification_info, test_list, test, official_tests or grader_files"
-        raise InputError(f"the row has no tests; it needs one of {fields}", field="test_list")
+        return read_problem(row, self._judging)
+
+    def _scoring_mode(self, problem: Problem) -> ScoringMode:
+        return self._judging.scoring_mode or problem.scoring_mode
 
     def _prepare(self, problem: Problem, code: str) -> Tester:
         if self._judging.patch_code and isinstance(problem, CodeforcesProblem):
@@ -132,7 +140,7 @@ class CodeVerifier(Verifier):
 
     def _test(self, problem: Problem, tester: Tester) -> list[Outcome]:
         count = problem.count_tests()
-        stops_early = problem.scored_by_worst_test or self._judging.scoring_mode == "pass_fail"
+        stops_early = problem.scored_by_worst_test or self._scoring_mode(problem) == "pass_fail"
         limits = problem.limits
         # Where each test has a limit of its own, only a timeout spends the budget.
         problem.limits = dataclasses.replace(limits, budget_seconds=limits.budget_seconds or _LONGEST_DEADLINE)
@@ -167,16 +175,28 @@ class CodeVerifier(Verifier):
         solved = float(not failures)
         reward = {"partial": share, "pass_fail": solved, "weighted_sum": solved + 0.1 * share}
         if not failures:
-            return Verdict(reward[self._judging.scoring_mode], "correct", f"passed all {passed} tests", info)
+            return Verdict(reward[self._scoring_mode(problem)], "correct", f"passed all {passed} tests", info)
         first = failures[0]
         info[FEEDBACK] = failure_feedback(code, outcomes, first)
         why = ": ".join(filter(None, (first.status.replace("_", " "), first.detail)))
         return Verdict(
-            reward[self._judging.scoring_mode],
+            reward[self._scoring_mode(problem)],
             "timeout" if all(outcome.status == "time_limit" for outcome in failures) else "incorrect",
             f"passed {passed} of {len(outcomes)} tests; test {outcomes.index(first) + 1}: {why}",
             info,
         )
+
+
+def problem_kind(row: Row) -> type[Problem] | None:
+    return next((kind for kind in _KINDS if kind.matches(row)), None)
+
+
+def read_problem(row: Row, defaults: RowLimits) -> Problem:
+    if kind := problem_kind(row):
+        return kind(row, defaults)
+    field = next((column for column in _TEST_COLUMNS if row.get(column) is not None), "test_list")
+    columns = ", ".join((*_TEST_COLUMNS, "official_tests or grader_files"))
+    raise InputError(f"the row has no tests in a form that is known; they belong in {columns}", field=field)
 
 
 def _after_a_timeout(limits: Limits) -> Limits:
