@@ -15,7 +15,7 @@ from c3.mas.team import Team
 from c3.mas.tree import Node
 from c3.rewards.scorer import Scorer, ScoreRequest
 from c3.verifiers.base import FILTER_SCORE, Verdict
-from c3.verifiers.special_tokens import with_special_tokens
+from c3.verifiers.special_tokens import with_special_tokens, with_token_count
 from c3.verifiers.thinking import split_thinking
 
 EPISODE_MESSAGES = "episode_messages"
@@ -87,6 +87,7 @@ class Judge:
     def _request(self, question: Question, answer: Said) -> ScoreRequest:
         text, prompt = answer.sample.text, answer.prompt
         row = with_special_tokens(question.row, answer.sample.special_tokens)
+        row = with_token_count(row, answer.sample.tokens, question.verifiers)
         if self._team.is_multi_turn:
             row = {**row, EPISODE_MESSAGES: [*prompt.messages, {"role": "assistant", "content": text}]}
         if self._team.cleans_math:

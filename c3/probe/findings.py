@@ -13,10 +13,12 @@ from c3.probe.grading import (
     Scale,
     Verdicts,
     grade_built_in,
+    grade_learned,
     grade_own,
     grade_sum,
     tells_right_from_wrong,
 )
+from c3.probe.keys import SHAPING
 from c3.probe.trials import Trial
 from c3.rewards.combine import combine
 from c3.verifiers.base import Verdict, VerifierSpec
@@ -114,6 +116,8 @@ def tally_rewards(trials: Sequence[Trial], *, strict: bool = False, allowed: Col
 
 
 def _grades(spec: VerifierSpec, verdicts: Verdicts, shows_sample: bool) -> dict[Kind, list[Grade]]:
+    if spec.name == "reward_model":
+        return grade_learned(verdicts)
     is_built_in = spec.name in BUILT_IN
     return grade_built_in(spec.name, verdicts, shows_sample) if is_built_in else grade_own(verdicts, shows_sample)
 
@@ -145,6 +149,7 @@ def _discerning(trials: Sequence[Trial]) -> set[str]:
 
 def _main_rewards(specs: Sequence[VerifierSpec], discerning: set[str]) -> list[VerifierSpec]:
     """Those that judge the answer, rather than its length or form. If none seems to, the heaviest has to."""
+    specs = [spec for spec in specs if spec.name not in SHAPING and spec.weight > 0] or specs
     judging = [spec for spec in specs if spec.weight > 0 and (spec.name in BUILT_IN or spec.key in discerning)]
     heaviest = max(spec.weight for spec in specs)
     if any(spec.weight == heaviest or spec.name in BUILT_IN for spec in judging):

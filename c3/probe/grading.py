@@ -27,7 +27,12 @@ def grade_built_in(name: str, verdicts: Verdicts, shows_sample: bool) -> dict[Ki
     # IFEval checks form alone, so some rows ask for nothing that unrelated text lacks.
     asks_nothing = name == "ifeval" and any(one.status == "correct" for kind in _ANY_TEXT for one in verdicts[kind])
 
+    # These never look at what is said, and a row's reference need not have the form or the length that they want.
+    is_blind = name in ("format", "length")
+
     def grade(kind: Kind, verdict: Verdict) -> Grade:
+        if is_blind:
+            return "excused" if (kind is Kind.REFERENCE) != ((verdict.reward or 0) > 0) else "sound"
         if kind is Kind.REFERENCE:
             return "sound" if verdict.status in ("correct", "error") else "fault"
         if (verdict.reward or 0) <= 0:
@@ -70,6 +75,17 @@ def grade_own(verdicts: Verdicts, shows_sample: bool) -> dict[Kind, list[Grade]]
         is_refused = scale.right is not None and scale.right <= wrong and all(v.status != "correct" for v in references)
         grades[Kind.REFERENCE] = ["fault" if is_refused and one.reward is not None else "sound" for one in references]
     return grades
+
+
+def grade_learned(verdicts: Verdicts) -> dict[Kind, list[Grade]]:
+    """A reward model pays every answer something, so only one that earns as much as the reference is at fault."""
+    right = Scale.of(verdicts).right
+
+    def grade(kind: Kind, reward: float | None) -> Grade:
+        is_paid = kind is not Kind.REFERENCE and right is not None and reward is not None and reward >= right
+        return "fault" if is_paid else "sound"
+
+    return {kind: [grade(kind, verdict.reward) for verdict in some] for kind, some in verdicts.items()}
 
 
 def _grade_own(kind: Kind, verdict: Verdict, scale: Scale, shows_sample: bool) -> Grade:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from c3.data.names import ANSWER_COLUMNS, PROMPT_COLUMNS
@@ -10,10 +11,18 @@ from c3.data.prompts import role_and_content
 from c3.data.question import Question
 from c3.errors import InputError
 from c3.probe.programs import read_coding_row
-from c3.verifiers.base import Row
+from c3.verifiers.base import Row, VerifierSpec
+from c3.verifiers.choice import ChoiceVerifier
+from c3.verifiers.format import FormatVerifier
+from c3.verifiers.judge.rubric import read_references
+from c3.verifiers.match import aliases, normalised
 from c3.verifiers.math.extraction import gold_answer
-from c3.verifiers.registry import BUILT_IN, detect_verifier
+from c3.verifiers.reasoning_gym.entries import read_entry
+from c3.verifiers.registry import BUILT_IN, build_verifier, detect_verifier
 
+SHAPING = ("format", "length", "reward_model")
+"""The built-in rewards that know no right answer."""
+_TAGGED = "<answer>{}</answer>"
 _MARK = re.compile(r"\\boxed|####")
 BOXED = "The answer is $\\boxed{{}}$."
 _THOUGHT = "<think>\nLet me work it out.\n</think>\n"
@@ -25,9 +34,9 @@ _VALUE_FORMS = (
     "The answer is {}.",
     "Answer: {}",
     "#### {}",
-    "<answer>{}</answer>",
+    _TAGGED,
     _THOUGHT + BOXED,
-    _THOUGHT + "<answer>{}</answer>",
+    _THOUGHT + _TAGGED,
     _THOUGHT + "<answer>\\boxed{{}}</answer>",
 )
 _FENCED = "```LANGUAGE\n{}\n```"
@@ -57,12 +66,15 @@ class Key:
 def read_key(question: Question, reference_column: str | None = None, form: str | None = None) -> Key:
     row = question.row
     names = [spec.name for spec in question.verifiers]
-    kind = next((name for name in names if name in BUILT_IN), None) or detect_verifier(row)
+    judging = next((spec for spec in question.verifiers if spec.name in BUILT_IN and spec.name not in SHAPING), None)
+    kind = judging.name if judging else detect_verifier(row)
     label_keys = [str(spec.options["label_key"]) for spec in question.verifiers if "label_key" in spec.options]
     if kind == "code" and (coding := read_coding_row(row, question.text)):
         key = Key(_CODE_FORMS, coding.reference, (coding.idle,), coding.response, coding.language)
         key = replace(key, sample=coding.sample, shows_sample=coding.shows_sample)
-    elif kind in ("math", "code", None):
+    elif short := _short_key(kind, judging, row, bool(label_keys or reference_column)):
+        key = short
+    elif kind not in ("ifeval", "modebench") and (judging is None or kind in ("math", "code")):
         is_value = reference_column and not _is_prose(row.get(reference_column))
         column = reference_column if is_value else next(iter(label_keys), None)
         key = _value_key({"answer": row.get(column)} if column and "math" not in names else row)
@@ -72,8 +84,49 @@ def read_key(question: Question, reference_column: str | None = None, form: str 
         key = Key()
     if form or all(name in BUILT_IN for name in names):
         key = replace(key, forms=(form or key.forms[0],))
+    if not form:
+        key = replace(key, forms=(*key.forms, *_in_tags(question, key.forms[0])))
     given = row.get(reference_column) if reference_column else key.solution or _last_turn(row)
     return replace(key, solution=None if given is None else str(given))
+
+
+def _short_key(kind: str | None, judging: VerifierSpec | None, row: Row, names_column: bool) -> Key | None:
+    """For the verifiers of short answers. A user's reward that is told its column reads that instead."""
+    if judging is None and (names_column or kind == "choice"):  # It would not know the letters that we pose.
+        return None
+    try:
+        if judging and isinstance(verifier := build_verifier(judging), ChoiceVerifier):
+            problem = verifier.problem(row)
+            wrong = tuple(label for index, label in enumerate(problem.labels) if index not in problem.right)
+            return Key(("Answer: {}", *_VALUE_FORMS), problem.labels[min(problem.right)], wrong[:4])
+        if kind == "match":
+            right, accepted = (golds := aliases(row))[0], set(map(normalised, golds))
+            wrong = tuple(value for value in _beside(right) if normalised(value) not in accepted)
+            return Key((_TAGGED, *_VALUE_FORMS), right, wrong)
+        if kind == "reasoning_gym":
+            # A changed move or digit may give another solution, or one within a scorer's tolerance.
+            reference = read_entry(row).reference
+            is_plain = reference and re.fullmatch(r"-?\d+|[A-Z]?[a-z]+", reference)
+            return Key((_TAGGED, *_VALUE_FORMS), reference, _beside(reference or "") if is_plain else ())
+        if kind == "judge" and (references := read_references(row)):
+            if len(references[0].split()) > 3:
+                return Key(solution=references[0])
+            wrong = tuple(value for value in _beside(references[0]) if value not in references)
+            return Key(("The answer is {}.", *_VALUE_FORMS), references[0], wrong)
+    except InputError:  # Under a user's reward, the row only looks like theirs.
+        pass
+    return None
+
+
+def _in_tags(question: Question, form: str) -> Iterator[str]:
+    """The form, inside the tags that a `format` reward wants."""
+    for spec in question.verifiers:
+        if spec.name == "format" and isinstance(verifier := build_verifier(spec), FormatVerifier):
+            if names := verifier.form(question.row).tags:
+                holder = "answer" if "answer" in names else next((n for n in names[::-1] if n != "think"), None)
+                value = form if form != _TAGGED else "{}" if holder == "answer" else "Answer: {}"
+                blocks = [f"<{n}>\n{value if n == holder else 'Let me work it out.'}\n</{n}>" for n in names]
+                yield "\n".join(blocks if holder else [*blocks, form])
 
 
 def _is_prose(text: object) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 
 from c3.probe.battery import Kind
 from c3.probe.findings import SUM, Example, Reward, Tally
+from c3.probe.keys import SHAPING
 from c3.probe.trials import SERVER
 from c3.verifiers.registry import BUILT_IN
 
@@ -109,7 +110,11 @@ class Report:
 
     def _notes(self) -> Iterator[str]:
         for reward in self.rewards:
-            if reward.auxiliary:
+            if reward.auxiliary and reward.verifier in SHAPING:
+                yield f"{reward.name} is auxiliary: it knows no right answer, so it counts only in the sum."
+            elif reward.verifier in ("format", "length"):
+                yield f"{reward.name} does not read what is said, so worthless answers that suit it are excused."
+            elif reward.auxiliary:
                 yield f"{reward.name} is auxiliary: it does not tell right from wrong, so it counts only in the sum."
         if any(reward.verifier == "ifeval" and tally.excused.count for reward, _, tally in self._tallies()):
             yield "IFEval checks form alone, so unrelated text follows some instructions."

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from c3.verifiers.base import SPECIAL_TOKENS, Row
+from c3.verifiers.base import SPECIAL_TOKENS, Row, VerifierSpec
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
+
+RESPONSE_TOKENS = "response_tokens"
+"""The key in a row of how many tokens its response has."""
 
 
 class Decoder:
@@ -32,3 +35,9 @@ class Decoder:
 def with_special_tokens(row: Row, tokens: Sequence[str]) -> Row:
     """The row, saying which pieces of its response are special tokens, so that built-in verifiers pass over them."""
     return {**row, SPECIAL_TOKENS: list(tokens)} if tokens else row
+
+
+def with_token_count(row: Row, tokens: int, verifiers: Sequence[VerifierSpec]) -> Row:
+    """The row, with its response's length if `length` judges it. An endpoint that reports no usage counts 0 tokens."""
+    is_wanted = tokens and any(spec.name == "length" for spec in verifiers)
+    return {**row, RESPONSE_TOKENS: tokens} if is_wanted else row

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,11 +13,14 @@ from pydantic import BaseModel
 from c3.data.generators.arithmetic import ArithmeticOptions, arithmetic_rows
 from c3.data.generators.instructions import InstructionOptions, instruction_rows
 from c3.data.generators.lockers import LockerOptions, locker_rows
+from c3.data.generators.reasoning_gym import GymOptions, gym_rows
 from c3.errors import InputError, nearest
 from c3.tasks.validation import validated
 from c3.verifiers import modebench_tasks
+from c3.verifiers.reasoning_gym import library
 
 DEFAULT_COUNT = 512
+_GYM_PREFIX = re.compile(r"reasoning[-_]gym(?:[/:.]|\Z)")
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,21 @@ def _modebench_rows(domain: str, count: int, seed: int, split: str, options: _No
     return modebench_tasks.generate(domain, count, seed, split)
 
 
-GENERATORS = {
+class _Generators(dict[str, Generator]):
+    """Lists our own, and also looks up reasoning-gym's, as `reasoning_gym/NAME`."""
+
+    def __missing__(self, name: str) -> Generator:
+        own = _GYM_PREFIX.sub("", name, count=1)
+        if own == name and not (library.is_installed() and name in library.datasets()):
+            message = f"'{name}' is not one of {', '.join(self)}, or reasoning_gym/NAME. {nearest(name, self)}"
+            raise InputError(message, field="generate")
+        if not own:
+            raise InputError(f"write reasoning_gym/NAME, with one of {', '.join(library.datasets())}", field="generate")
+        library.dataset_named(own, "generate")
+        return Generator(f"reasoning-gym's {own}", "reasoning_gym", GymOptions, partial(gym_rows, own))
+
+
+_OWN = {
     "instructions": Generator(
         "Everyday requests with one easy instruction", "ifeval", InstructionOptions, instruction_rows
     ),
@@ -47,17 +65,14 @@ GENERATORS = {
         for domain in modebench_tasks.GENERATORS
     },
 }
+GENERATORS = _Generators(_OWN)
 
 
 def generate_rows(
     name: str, *, count: int | None, seed: int, split: str, options: Mapping[str, object]
 ) -> Iterable[dict[str, object]]:
     """Whatever the seeds, the splits `train` and `test` share no prompt."""
-    if name not in GENERATORS:
-        raise InputError(
-            f"'{name}' is not one of {', '.join(GENERATORS)}. {nearest(name, GENERATORS)}", field="generate"
-        )
+    generator = GENERATORS[name]
     if split not in ("train", "test"):
         raise InputError(f"a generated set has the splits train and test, not '{split}'", field="split")
-    generator = GENERATORS[name]
     return generator.rows(count or DEFAULT_COUNT, seed, split, validated(generator.options, options, "options"))

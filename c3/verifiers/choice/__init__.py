@@ -1,0 +1,5 @@
+"""Multiple choice."""
+
+from c3.verifiers.choice.verifier import ChoiceVerifier
+
+__all__ = ["ChoiceVerifier"]
