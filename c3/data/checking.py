@@ -23,7 +23,7 @@ from c3.data.table_rows import QuotingError
 from c3.errors import InputError
 from c3.tasks.schema import DatasetSpec
 
-PLAIN_ROWS = 10_000
+PLAIN_ROWS = 1000
 """A set's rows after these are packed."""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -136,7 +137,10 @@ def _progress(name: str, total: int | None) -> Iterator[Callable[[int], object]]
         return
     from tqdm import tqdm
 
-    with tqdm(desc=f"Checking {name}", total=total, unit=" rows", unit_scale=True, delay=1, leave=False) as bar:
+    width, height = shutil.get_terminal_size()  # tqdm draws nothing where a container's terminal states no size.
+    with tqdm(
+        None, f"Checking {name}", total, leave=False, ncols=width - 1, nrows=height, unit=" rows", delay=1
+    ) as bar:
         yield bar.update
 
 

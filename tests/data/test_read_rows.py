@@ -195,6 +195,16 @@ def test_a_dash_reads_standard_input():
     assert json.loads(output) == ROWS
 
 
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    st.text(st.characters(exclude_categories=["Cs", "Cc"]), max_size=6),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]),
+)
+def test_the_shortest_text_is_read_as_it_was_written(tmp_path_factory, text, encoding):
+    content = json.dumps({"q": text}, ensure_ascii=False).encode(encoding)
+    assert read(tmp_path_factory.mktemp("short"), "a.jsonl", content) == [{"q": text}]
+
+
 cells = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r\ufeff"), max_size=12).map("x{}".format)
 
 
