@@ -29,23 +29,20 @@ _LONGEST_ABBREVIATION = 24
 
 
 def count_sentences(text: str) -> int:
-    return len(split_sentences(text))
+    return len(sentence_ends(text))
 
 
-def split_sentences(text: str) -> list[str]:
+def sentence_ends(text: str) -> list[int]:
     text = text.rstrip()
     stops = list(_STOP.finditer(text))
-    sentences, start = [], 0
+    ends = []
     for index, stop in enumerate(stops):
         # Of several stops in one word, such as "What?!", only the last counts.
         is_last = index + 1 == len(stops) or _has_space(text[stop.end() : stops[index + 1].start()])
         if is_last and _ends_sentence(text, stop):
             closers = _CLOSERS.match(text, stop.start(1) if stop[1] else stop.end())
-            end = closers.end() if closers else stop.end()
-            sentences.append(text[start:end].strip())
-            start = end
-    rest = text[start:].strip()
-    return [*sentences, rest] if rest else sentences
+            ends.append(closers.end() if closers else stop.end())
+    return [*ends, len(text)] if len(text) > max(ends, default=0) else ends
 
 
 def _has_space(text: str) -> bool:

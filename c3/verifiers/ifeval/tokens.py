@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import string
+from itertools import pairwise
 
-from c3.verifiers.ifeval.counting import split_sentences
+from c3.verifiers.ifeval.counting import sentence_ends
 
 WORD = re.compile(r"\w+")
 EDGES = string.punctuation + " "
@@ -22,6 +23,14 @@ def unpunctuated(text: str) -> str:
 
 def bare_words(text: str) -> list[str]:
     return unpunctuated(text).split()
+
+
+_STRAIGHT_QUOTES = str.maketrans("“”«»‘’", '""""\'\'')
+
+
+def split_sentences(text: str) -> list[str]:
+    """Like `sent_tokenize` in NLTK 3.10, which also ends a sentence inside curly quotes."""
+    return [text[start:end].strip() for start, end in pairwise([0, *sentence_ends(text.translate(_STRAIGHT_QUOTES))])]
 
 
 _OPENING_QUOTE = re.compile(r"""\A"|(?<=[ (\[{<«“‘„`])(?:"|'')""")

@@ -18,9 +18,9 @@ _SENTENCE_GAP = re.compile(r"(?<=[.?!])(?<![A-Z][a-z]\.)(?<!\w\.\w.)\s+")
 _CAPITAL_WORD = re.compile(r"\b[A-Z]+\b")
 
 
-def _is_about(count: int, quantifier: str, wanted: int, tolerance: int) -> bool:
+def _is_about(count: int, quantifier: str, wanted: int, tolerance: int | None = None) -> bool:
     if quantifier == "around":
-        return abs(count - wanted) <= tolerance
+        return abs(count - wanted) <= (tolerance or max(round(wanted * 0.1), 1))
     return count >= wanted if quantifier == "at least" else count <= wanted
 
 
@@ -49,11 +49,11 @@ def has_paragraphs(text: str, N: int) -> bool:
 
 
 def has_words(text: str, N: int, quantifier: str) -> bool:
-    return _is_about(len(text.split()), quantifier, N, max(round(N * 0.1), 1))
+    return _is_about(len(text.split()), quantifier, N)
 
 
 def has_sentences(text: str, N: int, quantifier: str) -> bool:
-    return _is_about(len(_SENTENCE_GAP.split(text.strip())), quantifier, N, 1)
+    return _is_about(len(_SENTENCE_GAP.split(text.strip())), quantifier, N, tolerance=1)
 
 
 def opens_paragraph_with(text: str, N: int, first_word: str, i: int) -> bool:
@@ -77,9 +77,12 @@ def has_title(text: str) -> bool:
     return any(">>" in line.partition("<<")[2] for line in text.split("\n"))
 
 
-def is_an_option(text: str, options: Options) -> bool:
-    """Tulu's own function pays for any fragment of an option, such as one letter."""
-    return any(text == option or "" != trimmed(text).lower() == trimmed(option).lower() for option in options)
+def names_one_option(text: str, options: Options) -> bool:
+    """Tulu's own function also pays for naming every option, and for the "no" in "know"."""
+    if (bare := trimmed(text).lower()) and bare in (trimmed(option).lower() for option in options):
+        return True
+    longest_first = "|".join(map(re.escape, sorted(options, key=len, reverse=True)))
+    return len(set(re.findall(rf"(?<!\w)(?:{longest_first})(?!\w)", text))) == 1
 
 
 def has_highlights(text: str, N: int) -> bool:
@@ -117,7 +120,7 @@ def has_no_capital(text: str) -> bool:
 
 
 def has_capital_words(text: str, N: int, quantifier: str) -> bool:
-    return _is_about(len(_CAPITAL_WORD.findall(text)), quantifier, N, 0)
+    return _is_about(len(_CAPITAL_WORD.findall(text)), quantifier, N)
 
 
 def ends_with(text: str, end_phrase: str) -> bool:
@@ -142,7 +145,7 @@ CHECKS: dict[str, Callable[..., bool]] = {
     "validate_placeholders": has_enough_placeholders,
     "verify_bullet_points": has_bullets,
     "validate_title": has_title,
-    "validate_choice": is_an_option,
+    "validate_choice": names_one_option,
     "validate_highlighted_sections": has_highlights,
     "validate_sections": has_sections,
     "validate_json_format": is_json,

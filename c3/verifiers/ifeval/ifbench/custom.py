@@ -11,8 +11,7 @@ import unicodedata
 from collections.abc import Callable
 from itertools import dropwhile, pairwise
 
-from c3.verifiers.ifeval.counting import split_sentences
-from c3.verifiers.ifeval.tokens import bare_words, trimmed
+from c3.verifiers.ifeval.tokens import bare_words, split_sentences, trimmed
 
 _QUESTION = re.compile(r"Question \d+[.|):;]?")
 _OPTION = re.compile(r"[A-Ea-e][.|)]\s*\w")

@@ -9,9 +9,8 @@ from collections.abc import Callable
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
-from c3.verifiers.ifeval.counting import count_sentences, split_sentences
 from c3.verifiers.ifeval.kinds import Position
-from c3.verifiers.ifeval.tokens import EDGES, bare_words, treebank_tokens, unpunctuated
+from c3.verifiers.ifeval.tokens import EDGES, bare_words, split_sentences, treebank_tokens, unpunctuated
 
 if TYPE_CHECKING:
     import regex
@@ -90,7 +89,7 @@ def has_sentences_then_bullets(text: str) -> bool:
     first = next((index for index, line in enumerate(lines) if line.startswith("*")), len(lines))
     opening, bullets = lines[:first], lines[first:]
     has_bullets = len(bullets) >= 2 and all(line.startswith("*") for line in bullets)
-    return has_bullets and all(opening[:-1]) and sum(map(count_sentences, opening)) >= 2
+    return has_bullets and all(opening[:-1]) and sum(len(split_sentences(line)) for line in opening) >= 2
 
 
 CHECKS: dict[str, Callable[..., bool]] = {
