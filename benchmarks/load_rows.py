@@ -41,7 +41,8 @@ def rows_of(shape: str, count: int) -> Iterator[Row]:
         rows = generate_rows("instructions", count=count, seed=0, split="train", options={"min_words": 8})
         yield from (row | {"prompt": f"{row['key']}. {row['prompt']}"} for row in rows)
     elif shape == "math":
-        yield from ({"problem": STORY.format(n), "answer": str(3 * n)} for n in range(count))
+        for n in range(count):
+            yield {"problem": STORY.format(n), "answer": str(3 * n)}
     else:
         for n in range(count):
             yield {

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 
 from c3.data.batches import BATCH_ROWS
@@ -23,6 +25,7 @@ from c3.data.question import Question
 from c3.errors import InputError
 from c3.tasks.task import Task
 from c3.verifiers.base import VerifierSpec
+from c3.verifiers.user import ENTRY_POINT_GROUP
 from openrlhf.run_folder.user_code import user_files
 
 FOLDER = ".checked"
@@ -87,14 +90,7 @@ class CheckRecords:
         verifiers = [environment.verifier, environment.data_sources, *(spec.verifier for spec in sets)]
         texts = list(_texts(verifiers))
         named = [find_path(text, folder) for text in texts if text.strip(" ./") and "\0" not in text]
-        code = [re.sub(r":[\w.]+$", "", text) for text in texts]
-        located = [str(path) for name in code if name.endswith(".py") and (path := find_path(name, folder))]
-        modules = [sys.modules.get(name) for name in code]
-        files = [
-            *sorted(path for path in _PACKAGE.rglob("*.py")),
-            *user_files([*texts, *located], folder),
-            *(Path(module.__file__) for module in modules if module and getattr(module, "__file__", None)),
-        ]
+        files = [*sorted(_PACKAGE.rglob("*.py")), *_users_code(texts, folder)]
         variables = [Path(os.environ[name]) for name in _FOLDER_VARIABLES if os.environ.get(name)]
         packages = sorted(entry.name for place in sys.path for entry in Path(place).glob("*.dist-info"))
         stamps = [_stamp(path) for path in (*named, *variables) if path]
@@ -108,6 +104,18 @@ def file_digest(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", file=path) from None
+
+
+def _users_code(texts: list[str], folder: Path) -> list[Path]:
+    """The files and modules that `texts` name and those of installed verifiers, with the neighbours they import."""
+    names = [re.sub(r":[\w.]+$", "", text) for text in texts]
+    files = [find_path(name, folder) for name in names if name.endswith(".py")]
+    modules = [getattr(sys.modules.get(name), "__spec__", None) for name in names if name not in texts]
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        with suppress(ImportError):  # It is reported if a row or the task names it.
+            modules.append(find_spec(entry.module))
+    origins = [module.origin for module in modules if module]
+    return user_files([*texts, *map(str, filter(None, [*files, *origins]))], folder)
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -128,12 +136,12 @@ def _write(posed: PosedSet, path: Path) -> None:
     # Compressing rows of many megabytes would take longer than checking them.
     with gzip.open(path, "wb", compresslevel=1 if len(posed.questions) > 100 * BATCH_ROWS else 0) as file:
         for value in _values(posed):
-            frame = marshal.dumps(value)
+            frame = marshal.dumps(value)  # type: ignore[arg-type]
             file.write(len(frame).to_bytes(8) + zlib.crc32(frame).to_bytes(4))
             file.write(frame)
 
 
-def _values(posed: PosedSet) -> Iterator[tuple]:
+def _values(posed: PosedSet) -> Iterator[object]:
     yield posed.warnings, posed.digest, len(posed.questions)
     rows: list[Question] = []
     for question in posed.questions:
@@ -144,15 +152,16 @@ def _values(posed: PosedSet) -> Iterator[tuple]:
     yield _frame(rows)
 
 
-def _frame(questions: Iterable[Question]) -> tuple[list[list[dict[str, object]]], list[tuple]]:
+def _frame(questions: Iterable[Question]) -> object:
     places: dict[int, int] = {}
-    specs, rows = [], []
+    specs: list[list[dict[str, object]]] = []
+    rows = []
     for question in questions:
         if id(question.verifiers) not in places:
             places[id(question.verifiers)] = len(specs)
             specs.append([asdict(spec) for spec in question.verifiers])
-        is_packed = isinstance(question, PackedQuestion)
-        content, mark = (question.packed, question.mark) if is_packed else ((question.messages, question.row), b"")
+        stored = (question.packed, question.mark) if isinstance(question, PackedQuestion) else None
+        content, mark = stored or ((question.messages, question.row), b"")
         rows.append((int(question.id.rpartition(":")[2]), content, places[id(question.verifiers)], mark))
     return specs, rows
 

@@ -31,8 +31,8 @@ class Work(NamedTuple):
     batch: Batch
     start: int
     """The place of its first row in the set."""
-    count: int
-    """How many of its rows are wanted."""
+    wanted: int
+    """How many of its rows."""
 
 
 @dataclass
@@ -71,8 +71,8 @@ class Checker:
 
     def check(self, work: Work) -> Checked:
         batch = work.batch
-        checked = Checked(work.count, notice=batch.notice and f"{batch.file}: {batch.notice}")
-        for position, (number, raw) in enumerate(islice(batch.rows(), work.count), work.start):
+        checked = Checked(work.wanted, notice=batch.notice and f"{batch.file}: {batch.notice}")
+        for position, (number, raw) in enumerate(islice(batch.rows(), work.wanted), work.start):
             row = None
             try:
                 row = self._row(raw)

@@ -25,6 +25,11 @@ def json_batches(lines: Iterator[str], mapped: Collection[str]) -> Iterator[Batc
             return
         numbered = _filled(chain(ahead, lines), number + 1)
     [(_, first)] = _parsed([(number, line)])
+    if isinstance(first, InputError) and not line.startswith("{"):
+        following = list(islice(numbered, 1))
+        if any(_opens_a_document(text) for _, text in following):  # The lines below this comment are not rows.
+            raise first.at(None, number)
+        numbered = chain(following, numbered)
     yield from batches_of(enumerate(_rows_in(first, mapped), number))
     yield from batched(numbered, len, _parsed)
 

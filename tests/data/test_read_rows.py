@@ -72,7 +72,7 @@ REFUSED = {
     "broken.jsonl": (JSONL + '\n{"question": "x",}\n', "row 4: not valid JSON at line 4.*trailing comma"),
     "cut.jsonl": (JSONL + '{"question": ', "row 3.*ends in the middle"),
     "latex.jsonl": ('{"answer": "\\sqrt{2}"}\n', "backslash"),
-    "comment.json": ("// mine\n[]", "no comments"),
+    "comment.json": ("// mine\n[]", "no comments; remove this one$"),
     "fence.csv": ("```csv\n" + CSV + "```\n", "code fence"),
     "twice.jsonl": ('{"answer": 1, "answer": 2}\n', "'answer' appears twice"),
     "case.jsonl": ('{"answer": 1, "Answer": 2}\n', "field 'answer': two columns"),
