@@ -43,8 +43,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     verifier = CodeVerifier()
     times: dict[str, list[tuple[float, float]]] = {}
-    for first in range(parser.parse_args().rounds + 1):
-        for name, row, code in rows(first):
+    for kind in zip(*map(rows, range(parser.parse_args().rounds + 1)), strict=True):
+        for name, row, code in kind:
             start = time.perf_counter()
             verifier.check(row)
             checked = time.perf_counter()

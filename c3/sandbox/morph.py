@@ -16,7 +16,7 @@ from c3.sandbox.machines import LIFETIME_SECONDS, REQUEST_SECONDS, TAG_KEY, Clou
 from c3.sandbox.remote import http_error
 from c3.sandbox.slots import Lease, Slots
 
-SNAPSHOT_DIGEST = "openrlhf-c3-sandbox-v1"
+SNAPSHOT_DIGEST = "openrlhf-c3-sandbox-v2"
 SNAPSHOT_SECONDS = 7 * 24 * 3600
 _PACKAGES = "python3 python3-numpy python3-pytest python3-sortedcontainers g++ libseccomp2"
 _INSTALL = f"apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y {_PACKAGES}"

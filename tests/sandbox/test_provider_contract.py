@@ -11,6 +11,7 @@ from support import code_rows as rows
 from support.code_rows import fenced, stdio_row
 from support.piston_standin import PistonStandIn
 from support.provider_standins import E2BStandIn, MorphStandIn
+from support.shapes_code import SHAPES
 
 STAND_INS = {"e2b": E2BStandIn, "morph": MorphStandIn, "piston": PistonStandIn}
 LIVE_VARIABLES = {"e2b": "E2B_API_KEY", "morph": "MORPH_API_KEY", "piston": "PISTON_ENDPOINTS"}
@@ -98,3 +99,12 @@ def test_a_codeforces_checker_accepts_other_answers(verifier):
 def test_an_ioi_subtask_scores_its_worst_test(verifier):
     verdict = verifier.verify(rows.stairs_rows()[1], rows.STAIRS_GREEDY)
     assert (verdict.reward, verdict.info["scores"]) == (0.4, [1, 0.4, 1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["apps", "leetcodedataset", "kodcode"])
+def test_published_rows(verifier, name):
+    shape = next(shape for shape in SHAPES if shape.name == name)
+    for index in (0, -1):
+        responses = shape.right[index], shape.wrong[index]
+        assert [verifier.verify(shape.rows[index], response).reward for response in responses] == [1, 0]

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from c3.data.published import UnjudgeableRowError
 from c3.errors import InputError
 from c3.verifiers.base import Row
 from c3.verifiers.code.cells import decoded, load_json, unpacked
@@ -76,7 +77,8 @@ def _read(cells: Sequence[tuple[str, object]], named: str | None, starter: str) 
     field = cells[0][0]
     cases = [case for name, cell in cells for case in _cases(cell, name)]
     if not cases:
-        raise InputError("the row has no tests", field=field)
+        refusal = UnjudgeableRowError if field == "input_output" else InputError  # APPS and TACO have many.
+        raise refusal("the row has no tests", field=field)
     function = _function(cases, named, starter, field)
     is_live = field in _LIVE_COLUMNS or any(case.get("testtype") for case in cases)
     exchanges = []

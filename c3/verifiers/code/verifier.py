@@ -31,6 +31,7 @@ _KINDS: tuple[type[Problem], ...] = (
     *(LeetCodeProblem, PytestProblem, FunctionProblem, PublishedProblem),
 )
 _TEST_COLUMNS = ("test_list", "test", "input_output", "tests", "public_test_cases", "verification_info", "ground_truth")
+_ANY_TESTS = frozenset({*_TEST_COLUMNS, "test_code", "private_test_cases", "official_tests", "grader_files"})
 _LARGEST_BATCH = 32
 _SHARE_AFTER_A_TIMEOUT = 0.1
 _LONGEST_DEADLINE = 24 * 3600.0
@@ -188,6 +189,8 @@ class CodeVerifier(Verifier):
 
 
 def problem_kind(row: Row) -> type[Problem] | None:
+    if _ANY_TESTS.isdisjoint(row):  # Every row of every set is asked about.
+        return None
     return next((kind for kind in _KINDS if kind.matches(row)), None)
 
 
