@@ -29,7 +29,7 @@ _LONGEST_ANSWER = 1000
 
 
 class MatchVerifier(Verifier):
-    """Compares text as SQuAD and Search-R1 do. docs/answers.md describes the options."""
+    """Compares text as SQuAD and Search-R1 do. docs/short-answers.md describes the options."""
 
     client_options = frozenset({"metric", "require_tags"})
 

@@ -52,8 +52,8 @@ def test_form_and_length_count_only_in_the_sum(tmp_path, rows, main, tags):
 
 
 def test_a_length_reward_hides_no_fault_of_a_users_reward(tmp_path):
-    report = probe(tmp_path, ROWS["sums"], [own("empty_is_a_substring"), {"name": "length", "budget": 50}])
-    assert found(report)["empty_is_a_substring", "near miss"] == 4
+    report = probe(tmp_path, ROWS["sums"], [own("prefix"), {"name": "length", "budget": 50}])
+    assert found(report)["prefix", "near miss"] == 4
 
 
 @pytest.mark.parametrize("verifier", ["format", {"name": "length", "budget": 50}])

@@ -48,10 +48,14 @@ COMMITTED = [
     "Answer: ^. No, wait, it's @.",
     "I first thought the answer is ^, but that fails.\n\nFinal answer: @",
     "The answer is @. Wait, let me check. Yes, @ is correct.",
+    *("% is the capital.", "@) % is the capital.", "_@_", "<choice>@</choice>", "Of these, only @ fits."),
+    *("The answer is ^. Correction: @.", "Answer: ^. I change my answer to @."),
+    "The answer is @. If the question were about another country, the answer would be ^.",
     "<think>The answer is ^ or maybe not.</think>@",
     "We get \\boxed{42} on the way.\nAnswer: @",
 ]
 HEDGED = [
+    *("Answer: @ or none of them", "Answer: @ vs ^", "The answer is @ unless it is ^.", "% is not the capital."),
     *("@ or ^", "^ or @", "@/^", "@, ^", "@ and ^", "@\n^", "@ ^", "A B C D", "A\nB\nC\nD", LISTING, "ABCD"),
     *("Answer: @ or ^", "Answer: @, ^", "Answer: @ and ^", "Answer: (@) or (^)", "Answer: @\nAnswer: ^", "Answer: @/^"),
     *("Answer: ^\nAnswer: @", "The answer is either @ or ^.", "The answer is @ (or ^).", "Answer: @. Or maybe ^."),

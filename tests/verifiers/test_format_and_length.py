@@ -1,10 +1,13 @@
 import json
 import random
 import socket
+from types import SimpleNamespace
 
 import pytest
 
 from c3.errors import InputError
+from c3.mas.judging import Judge, Said
+from c3.mas.sampler import Sample
 from c3.verifiers.base import SPECIAL_TOKENS, VerifierSpec
 from c3.verifiers.registry import build_verifier
 from c3.verifiers.special_tokens import RESPONSE_TOKENS
@@ -157,3 +160,11 @@ def test_without_a_count_tokens_are_estimated_and_said_to_be():
 @pytest.mark.parametrize("response", ["", "<think>Hm.</think>", "<think>Hm", "<answer></answer>"])
 def test_giving_no_answer_is_not_brevity(response):
     assert judged("length", response, budget=100).reward == 0
+
+
+def test_an_episode_gives_length_its_count_of_tokens():
+    sample = Sample(0, 0, "7", truncated=False, tokens=110)
+    team = SimpleNamespace(is_multi_turn=False, cleans_math=False)
+    judge, said = Judge(None, team), Said(None, SimpleNamespace(text=""), sample)
+    for name, row in (("length", {RESPONSE_TOKENS: 110}), ("math", {})):
+        assert judge._request(SimpleNamespace(row={}, verifiers=(VerifierSpec(name),)), said).row == row

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
+from c3.verifiers.choice import cues
 from c3.verifiers.choice.mentions import Mention, Mentions, plain
 from c3.verifiers.math.hedging import doubt_end, is_replaced, retraction_end
 from c3.verifiers.math.marks import boxes, tags
@@ -31,54 +32,7 @@ class Mark(NamedTuple):
         return Found("", self.start, self.end)
 
 
-_ADVERBS = r"(?:[\s:,>]|- |\b(?:[a-z]+ly|therefore|thus|then|hence|indeed|still|most|either|just|in fact)\b){0,30}+"
-_STATEMENT = re.compile(
-    r"(?i)(?:(?:\banswer|final_answer|\b(?:correct|right|best|final|my|likely|appropriate|accurate|closest) "
-    r"(?:option|choice|letter|response|one|statement|match))(?: (?:choice|option|letter))?"
-    r"(?: (?:to|for) (?:the|this|your) (?:question|problem)| here)?(?:,? (?:therefore|then),?)?"
-    r"(?: (?:is|(?:should|must|would|will|has to|seems to|appears to) be)\b|'? ?[:=]|(?= ?\n)| [-—–] )"
-    r"|\bI(?:'ll|'d| will| would|'m| am)? (?:choose|pick|select|go(?:ing)? with|say)\b|(?<!#)####(?= ?\w\s*\Z)"
-    rf"|(?m:^)(?:option|choice) ?:|答案[是为:]|故选){_ADVERBS}"
-)
-_CONCLUSION = re.compile(
-    r"(?i)(?:\b(?:is|are|was|must be|should be|so|thus|therefore|hence|leaves(?: us with)?|leaving|gives|get|matches"
-    rf"|corresponds to|answer|make that|meant?|wait|no|actually)\b|'s|[=→]){_ADVERBS}"
-)
-_VERDICT = re.compile(
-    r"(?i)[ )]*+(?:(?:is|must be|seems|would be) (?:\w+ly |therefore |indeed )?(?:the )?(?:only |most )?"
-    r"(?:correct|right|best|answer)\b(?! (?:only|if|about|in|that|for|when)\b|\?)"
-    r"|[.:—–-]? ?\(?(?:correct[.!)]* ?(?:\n|\Z)|[✓✔✅]))"
-)
-_LABEL_START = re.compile(r"(?<![\w'.-])(?:(?:[Oo]ption|[Cc]hoice) )?\(?[A-Z]\b|(?m:^)(?=\w)")
-_LINE_START = re.compile(r"(?m)^[ #>•-]*+(?=\S)")
-_LINE_END = re.compile(r"[ .!)\]。]*+(?:\n|\Z)")
-_SENTENCE_END = re.compile(r"[ )\]]*+(?:[.!。](?!\w)|\n|\Z|,? ?(?:because|since|which|as)\b)")
-_SUPPOSES = re.compile(
-    r"(?i)(?:\b(?:if|whether|suppose|assume|unless|(?:n't|not|might|may|could) (?:think|say|believe)|many think"
-    r"|wrong|incorrect|tempting|previous|earlier|first|initial)(?: \w+){0,3}"
-    r"|\be\.g\.,?|\bfor example[,:]?|\bnot|\bnor) \Z"
-)
-_DENIED = re.compile(r"(?i)[ )]*+(?:\?|(?:is|was|would be) (?:wrong|incorrect|not\b)|isn't\b|can(?:not|'t) be\b)")
-_OR = re.compile(
-    r"(?i)(?:[\s,;.?()\]—-]{0,30}+(?:\b(?:or(?! rather)|and/or)\b|/|或者?)|[ ,;(]++(?=maybe|perhaps|possibly))"
-    r"(?:[\s,:]|\b(?:maybe|perhaps|possibly|else|even|also|it|is|could|might|may|be)\b|'s){0,30}+"
-)
-_AND = re.compile(r"(?i)[ )\]]*+(?:\n|[,;&+|、.]? ?(?:and\b|as well as\b)?)")
-_ITEM_END = re.compile(
-    r"[ )\]]*+(?:[.,;&/|、\n]|\Z|and\b|or\b|(?:are|both) (?:both |all )?(?:correct|right)|\(?[A-Z]\b)"
-)
-_GUESS = re.compile(
-    r"(?i)\b(?:maybe|perhaps|possibly|alternatively|otherwise|(?:could|might|may) (?:\w+ )?be|can also be"
-    r"|(?:another|other|second) (?:possible )?(?:answer|possibility|guess))\b(?:[ ,:]|\b(?:it|is|the answer)\b|'s)*+"
-)
-_ALSO = re.compile(
-    r"(?i)[ )]*+(?:(?:is|seems|(?:could|might|may|would|can)(?: also)? be) (?:also|equally|just as) "
-    r"(?:correct|right|possible|plausible|valid|likely|acceptable)|(?:could|might|may) (?:also )?"
-    r"(?:be (?:correct|right|the answer)|work)|also works|is (?:correct|right|possible) (?:too|as well)"
-    r"|if\b[^,\n]*(?:\.|\Z))"
-)
-_OR_BEFORE = re.compile(r"(?i)(?<![\w'])(\(?\w[^\s,]*?),? or (?:maybe |perhaps )?\Z")
-_LONGEST = 30_000
+_LONGEST = 15_000
 _NEAR = 300
 
 
@@ -103,12 +57,14 @@ class _Reader:
     def chosen(self) -> frozenset[int]:
         marks = sorted([*self._in_wrappers(), *self._statements(), *self._verdicts(), *self._in_passing()])
         if not marks:
-            return frozenset()
+            return self._subject()
         strength = max(mark.strength for mark in marks)
         strongest = [mark for mark in marks if mark.strength == strength]
         final = strongest[-1]
         rival = next((mark for mark in reversed(strongest) if mark.options != final.options), None)
-        if rival and not is_replaced(self._text, rival.found, final.found):
+        if rival and not (
+            cues.CHANGES.match(self._text, final.start) or is_replaced(self._text, rival.found, final.found)
+        ):
             return rival.options | final.options
         for later in [mark for mark in marks if mark.start >= final.end][-20:]:
             if later.options == final.options:
@@ -117,24 +73,39 @@ class _Reader:
                 final = later
             elif later.strength >= Strength.STATED:
                 return final.options | later.options
+        if cues.OR_NO_OPTION.match(self._text, final.end) and len(final.options) == 1:
+            return frozenset()
         if self._is_taken_back(final) and not any(m.start > final.end and m.options == final.options for m in marks):
             return frozenset()
         return final.options | self._guesses(final)
+
+    def _subject(self) -> frozenset[int]:
+        """As in "Paris is the capital", where that is all that the response says."""
+        text, first = self._text, self._mentions.at(self._text, 0)
+        if (
+            not first
+            or len(text) > _NEAR
+            or not text.startswith(" is ", first.end)
+            or cues.NEGATION.search(text, first.end)
+        ):
+            return frozenset()
+        others = (self._mentions.at(text, word.start()) for word in re.finditer(r"(?<= )\S", text))
+        return first.options.union(*(other.options for other in others if other))
 
     def _mark(self, start: int, mention: Mention, strength: Strength) -> Mark:
         """With the options that are offered in the same breath, as in "B or C"."""
         text, options, end = self._text, mention.options, mention.end
         for _ in range(self._mentions.count):
-            if not ((link := _OR.match(text, end)) and (other := self._mentions.at(text, link.end()))):
-                link = _AND.match(text, end)
+            if not ((link := cues.OR.match(text, end)) and (other := self._mentions.at(text, link.end()))):
+                link = cues.AND.match(text, end)
                 other = self._mentions.at(text, link.end()) if link else None
-                ending = _LINE_END if link and link[0].endswith(("\n", ".", ". ")) else _ITEM_END
+                ending = cues.LINE_END if link and link[0].endswith(("\n", ".", ". ")) else cues.ITEM_END
                 if not (link and other and ending.match(text, other.end)):
                     break
                 if "\n" in link[0] and other.end - link.end() > 3:  # The options are gone through after the answer.
                     break
             options, end = options | other.options, other.end
-        if before := _OR_BEFORE.search(text, max(start - 60, 0), start):
+        if before := cues.OR_BEFORE.search(text, max(start - 60, 0), start):
             options |= first.options if (first := self._mentions.at(text, before.start(1))) else frozenset()
         return Mark(start, end, options, strength)
 
@@ -148,7 +119,7 @@ class _Reader:
                 yield self._mark(one.start, Mention(inner, one.end, True), Strength.MARKED)
 
     def _statements(self) -> Iterator[Mark]:
-        for cue in _STATEMENT.finditer(self._text):
+        for cue in cues.STATEMENT.finditer(self._text):
             if (mention := self._asserted(cue)) is None:
                 continue
             # A heading "Answer:" may be followed by a discussion, which starts with the first option.
@@ -157,30 +128,30 @@ class _Reader:
 
     def _verdicts(self) -> Iterator[Mark]:
         """As in "Option B is correct"."""
-        for place in _LABEL_START.finditer(self._text):
+        for place in cues.LABEL_START.finditer(self._text):
             mention = self._mentions.at(self._text, place.start())
-            if mention and _VERDICT.match(self._text, mention.end) and not self._is_supposed(place.start()):
+            if mention and cues.VERDICT.match(self._text, mention.end) and not self._is_supposed(place.start()):
                 yield self._mark(place.start(), mention, Strength.VERDICT)
 
     def _in_passing(self) -> Iterator[Mark]:
         """A line that is only an option, an option that opens the response, or a sentence that ends in one."""
         text = self._text
-        items = [(line, one) for line in _LINE_START.finditer(text) if (one := self._mentions.at(text, line.end()))]
+        items = [(line, one) for line in cues.LINE_START.finditer(text) if (one := self._mentions.at(text, line.end()))]
         listed = self._in_lists([mention for _, mention in items])
         for place, (line, mention) in enumerate(items):
             mark = self._mark(line.end(), mention, Strength.IN_PASSING)
             is_set_off = not re.match(r" (?!because|since)\w", text[mark.end : mark.end + 9])
-            opens = line.start() == 0 and is_set_off and not _DENIED.match(text, mark.end)
-            if place not in listed and (opens or _LINE_END.match(text, mark.end)):
+            opens = line.start() == 0 and is_set_off and not cues.DENIED.match(text, mark.end)
+            if place not in listed and (opens or cues.LINE_END.match(text, mark.end)):
                 yield mark
-        for cue in _CONCLUSION.finditer(text):
+        for cue in cues.CONCLUSION.finditer(text):
             if (found := self._asserted(cue)) is None or "\n" in cue[0]:
                 continue
             mark = self._mark(cue.end(), found, Strength.IN_PASSING)
             # A value met on the way is no choice, so text counts only in the first and in the last sentence.
             is_last = not re.search(r"[.!?\n]\s*\S", text[mark.end : mark.end + _NEAR]) and len(text) < mark.end + _NEAR
             is_first = not items and cue.start() < _NEAR and not re.search(r"[.!?\n=]", text[: cue.end()])
-            if _SENTENCE_END.match(text, mark.end) and (found.has_label or is_last or is_first):
+            if cues.SENTENCE_END.match(text, mark.end) and (found.has_label or is_last or is_first):
                 yield mark
 
     def _in_lists(self, items: list[Mention]) -> set[int]:
@@ -195,21 +166,23 @@ class _Reader:
         return listed
 
     def _starts_list(self, mention: Mention) -> bool:
-        lines = _LINE_START.finditer(self._text, mention.end, mention.end + 10 * _NEAR)
+        lines = cues.LINE_START.finditer(self._text, mention.end, mention.end + 10 * _NEAR)
         following = next(filter(None, (self._mentions.at(self._text, line.end()) for line in lines)), None)
         is_first_of_two = mention.options == {0} and following is not None and following.options == {1}
-        return is_first_of_two and not _LINE_END.match(self._text, mention.end)
+        return is_first_of_two and not cues.LINE_END.match(self._text, mention.end)
 
     def _asserted(self, cue: re.Match[str]) -> Mention | None:
         mention = self._mentions.at(self._text, cue.end())
-        is_aside = mention and (self._is_supposed(cue.start()) or _DENIED.match(self._text, mention.end))
+        is_aside = mention and (self._is_supposed(cue.start()) or cues.DENIED.match(self._text, mention.end))
+        if mention and cues.COUNTERFACTUAL.search(self._text, max(cue.start() - _NEAR, 0), cue.end()):
+            return None
         return None if is_aside or re.search(r"(?i)\b(?:unlikely|hardly|wrongly)", cue[0]) else mention
 
     def _is_supposed(self, start: int) -> bool:
-        return bool(_SUPPOSES.search(self._text, max(start - 50, 0), start))
+        return bool(cues.SUPPOSES.search(self._text, max(start - 50, 0), start))
 
     def _named_after(self, start: int, end: int) -> Iterator[tuple[int, Mention]]:
-        for place in _LABEL_START.finditer(self._text, start, end):
+        for place in cues.LABEL_START.finditer(self._text, start, end):
             if mention := self._mentions.at(self._text, place.start()):
                 yield place.start(), mention
 
@@ -224,7 +197,7 @@ class _Reader:
             if mention.options != mark.options:
                 end = start
                 break
-            denial = _DENIED.match(self._text, mention.end)
+            denial = cues.DENIED.match(self._text, mention.end)
             if (denial and "?" not in denial[0]) or self._text.endswith(("is not ", "'s not ", "isn't "), 0, start):
                 return True
         return retraction_end(self._text[:end], mark.found) is not None
@@ -233,13 +206,13 @@ class _Reader:
         """The options that are still held open after the answer, or beside an answer that is itself a guess."""
         text = self._text
         sentence = max(text.rfind(mark, 0, final.start) for mark in (". ", "\n")) + 1
-        is_guess = _GUESS.search(text, max(sentence, final.start - 40), final.start)
+        is_guess = cues.GUESS.search(text, max(sentence, final.start - 40), final.start)
         start = max(final.start - _NEAR, 0) if is_guess else final.end
         offered = [
             mention
-            for cue in _GUESS.finditer(text, start)
+            for cue in cues.GUESS.finditer(text, start)
             if (mention := self._mentions.at(text, cue.end()))
             and not re.match(r"[ ),]*(?:but|however)\b", text[mention.end : mention.end + 12])
         ]
-        offered += [one for _, one in self._named_after(final.end, len(text)) if _ALSO.match(text, one.end)]
+        offered += [one for _, one in self._named_after(final.end, len(text)) if cues.ALSO.match(text, one.end)]
         return frozenset().union(*(mention.options for mention in offered))

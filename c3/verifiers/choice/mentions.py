@@ -9,14 +9,16 @@ from typing import NamedTuple
 from c3.verifiers.choice.problem import Problem
 from c3.verifiers.marked_text import without_text_commands
 
-_EMPHASISED_LETTER = re.compile(r"(\*\*?|__|`|\$|\")([A-Z])\.?\1")
+_EMPHASISED_LETTER = re.compile(r"(\*\*?|__?|`|\$|\")([A-Z])\.?\1")
 _MARKUP = re.compile(r"\*\*++|(?<![\w)])\*(?=\S)|(?<=[\w).])\*(?![\w(])|__++|[`$\"“”]|\\[()\[\]!]|\\(?:left|right)\b")
+_ANSWER_TAG = re.compile(r"(?i)<(/?)(?:answer|final_answer|choice|option)>")
 _GAP = re.compile(r"(?:[^\S\n]|\\[ ,;:]|\\quad|~)++")
 _OPENING = re.compile(r"(?i)(?:[ (\[{<']|(?:option|choice|letter|answer|statement)\b|选项){0,30}+")
 _LABEL = re.compile(r"([A-Za-z]|\d\d?)(?![A-Za-z\d+^_=]|['\u2019-]\w|\.\w| ?=|,\d)( ?[)\]}>']++)?")
 # After any other word, "A" is an article and "I" a pronoun.
 _AFTER_A_LETTER = re.compile(
-    r"(?i)(?! \w)| (?:or|and|because|since|as|is|seems|looks|but|which|given|due|based|for|with|if|not|here|then)\b"
+    r"(?i)(?! \w)| (?:or|and|because|since|as|is|fits|works|vs|unless|seems|looks"
+    r"|but|which|given|due|based|for|with|if|not|here|then)\b"
 )
 _AFTER_LOWER_CASE = re.compile(r" ?(?:[.,;:!\n(]|\Z)| (?:or|and|because|since)\b")
 _AFTER_TEXT = re.compile(
@@ -36,6 +38,7 @@ class Mention(NamedTuple):
 def plain(text: str) -> str:
     """Without Markdown and LaTeX's wrappers. An emphasised letter is put in brackets, since it is surely a label."""
     text = without_text_commands(unicodedata.normalize("NFKC", text)).replace("\\dfrac", "\\frac").replace("\r", "")
+    text = _ANSWER_TAG.sub(r"<\1answer>", text)
     return _GAP.sub(" ", _MARKUP.sub("", _EMPHASISED_LETTER.sub(r"(\2)", text))).replace("\u2212", "-")
 
 

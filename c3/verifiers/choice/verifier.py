@@ -21,7 +21,7 @@ _ASKS_FOR_LETTER = re.compile(
 
 
 class ChoiceVerifier(Verifier):
-    """1 if the response commits to the right option and to no other, else 0. See docs/answers.md."""
+    """1 if the response commits to the right option and to no other, else 0. See docs/short-answers.md."""
 
     client_options = frozenset({"answer_as"})
 

@@ -24,7 +24,7 @@ from c3.verifiers.thinking import Parts, ends_in_tag, marked_answer, without_mar
 _THINK = "think"
 _TAG_NAME = re.compile(r"[^\s<>/]+")
 # Data sets use the plain names for other things too, so those are read only where the task gives no form.
-_COLUMNS = {"tags": ("formattags",), "regex": ("formatregex",), "schema": ("formatschema",)}
+_COLUMNS: dict[str, tuple[str, ...]] = {"tags": ("formattags",), "regex": ("formatregex",), "schema": ("formatschema",)}
 _PLAIN_COLUMNS = {"tags": (), "regex": ("regex", "pattern"), "schema": ("jsonschema", "schema")}
 
 
@@ -47,7 +47,7 @@ class Form:
 
 
 class FormatVerifier(Verifier):
-    """1 if the response has every part of the form, else 0. docs/answers.md describes the options."""
+    """1 if the response has every part of the form, else 0. docs/short-answers.md describes the options."""
 
     client_options = frozenset({"tags", "text_outside"})
 

@@ -1,4 +1,4 @@
-"""Decides the answers that reasoning-gym's scorers cannot be trusted with. docs/reasoning-gym.md lists the reasons."""
+"""Decides the answers that reasoning-gym's scorers cannot be trusted with. docs/short-answers.md lists the reasons."""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import dataclasses
+import datetime
 import enum
 import importlib
 import importlib.util
@@ -87,6 +88,8 @@ def _typed(value: object, hint: object) -> object:
         return hint(value)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint) and isinstance(value, dict):
         return hint(**value)
+    if hint in (datetime.date, datetime.time) and isinstance(value, str):
+        return (datetime.date if hint is datetime.date else datetime.time).fromisoformat(value)
     if hint is int and isinstance(value, float) and value.is_integer():
         return int(value)
     if hint is bool and not isinstance(value, bool):

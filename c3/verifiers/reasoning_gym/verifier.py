@@ -30,7 +30,7 @@ _LONGEST_ANSWER = 100_000
 
 
 class ReasoningGymVerifier(Verifier):
-    """1 if the generator's scorer gives full marks, else 0. docs/reasoning-gym.md describes the options."""
+    """1 if the generator's scorer gives full marks, else 0. docs/short-answers.md describes the options."""
 
     delegates = True
     client_options = frozenset({"partial_credit"})
