@@ -11,12 +11,12 @@ def _open_instruct(request, constraint, kind, row):
 
 _RLVR_IFEVAL = [
     ("Describe a wall.", "Use the word moss 2 times.", tulu_row("verify_keyword_frequency", word="moss", N=2)),
-    ("Name a drink.", "End with: Any questions?", tulu_row("validate_end", end_phrase="Any questions?")),
+    ("Name a drink.", "Put Any questions? at the end.", tulu_row("validate_end", end_phrase="Any questions?")),
     ("Name two trees.", "Give 2 paragraphs, divided by * * *", tulu_row("verify_paragraph_count", N=2)),
     ("Is ice cold?", "Answer with one of: aye/nay", tulu_row("validate_choice", options="aye/nay")),
 ]
 _IF_RLVR = [
-    ("Describe a wall.", "Your last word is moss.", {"last_word:last_word_answer": {"last_word": "moss"}}),
+    ("Describe a wall.", "Make moss your last word.", {"last_word:last_word_answer": {"last_word": "moss"}}),
     (
         "Name a drink.",
         "Put each word in square brackets, and say tea once.",
@@ -30,9 +30,9 @@ _IF_RLVR = [
     ("Name a fruit.", "Only copy that.", {"copy:copy": {"prompt_to_repeat": "Name a fruit."}}),
 ]
 _IFBENCH = [
-    ("Describe a wall. Put moss in sentence 2.", {"sentence:keyword": {"word": "moss", "N": 2}}),
+    ("Describe a wall. Be brief. Put moss in sentence 2.", {"sentence:keyword": {"word": "moss", "N": 2}}),
     ("Name two drinks. Use SEP for bullets.", {"format:list": {"sep": "SEP"}}),
-    ("Who came? Name 2 of Emma, Liam and Zoe.", {"count:person_names": {"N": 2}}),
+    ("Who came? Name 2 people from the list.", {"count:person_names": {"N": 2}}),
     ("Name a tree. Nest brackets 5 deep, with an emoji.", {"format:parentheses": {}, "format:emoji": {}}),
 ]
 
@@ -57,7 +57,7 @@ SHAPES = [
         right=["It is green with moss.", "[Green] [tea]", "Oak is one. <<Trees>>", "Name a fruit."],
         wrong=["Moss covers it.", "Black [coffee]", "An oak is one.", "A plum."],
         suffix=".parquet",
-        shown=("Describe a wall. Your last word is moss.",),
+        shown=("Describe a wall. Make moss your last word.",),
         hidden=("instruction_id", "boxed"),
     ),
     Shape(
