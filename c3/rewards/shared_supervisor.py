@@ -50,7 +50,7 @@ class _Call:
     cpu_beside: float = 0.0
     """What the worker spent outside any call's steps, as in threads, while this call waited."""
     waited: float = 0.0
-    """Without the time in which other calls held the event loop."""
+    """Without the time in which the event loop had work to do."""
     cancelled_at: float | None = None
     outcome: Verdict | CallLostError | None = None
     ended: threading.Event = field(default_factory=threading.Event)
@@ -113,8 +113,9 @@ class SharedWorker(Worker):
         holder = self._holder[0]
         with self._process.oneshot():
             cpu, memory = sum(self._process.cpu_times()[:2]), self._process.memory_info().rss
-            if self._process.status() == psutil.STATUS_ZOMBIE:  # A child of the worker may keep the connection open.
-                raise EOFError
+            status = self._process.status()
+        if status == psutil.STATUS_ZOMBIE:  # A child of the worker may keep the connection open.
+            raise EOFError
         spent, self._last_cpu = cpu - self._last_cpu, cpu
         if self._most_memory and memory > self._most_memory:
             raise _OverrunError("the worker took too much memory", holder)
@@ -125,7 +126,9 @@ class SharedWorker(Worker):
                 continue
             else:
                 call.cpu_beside += spent
-            call.waited += passed
+            # A busy machine slows a call without failing it. But one that was cancelled has to end.
+            if status != psutil.STATUS_RUNNING or (holder == number and call.cancelled_at is not None):
+                call.waited += passed
             self._enforce(number, call)
 
     def _enforce(self, number: int, call: _Call) -> None:
@@ -157,6 +160,7 @@ class SharedWorker(Worker):
             with self._sending:
                 code = self._kill()
             reason = str(error) if isinstance(error, _OverrunError) else cause_of_loss(error, code)
+            self._holder.release()  # It holds a file open, and tracebacks may keep this object for long.
             calls, self._open = self._open, {}
             for number, call in calls.items():
                 call.end(CallLostError(reason, number == suspect if suspect else None))

@@ -145,7 +145,7 @@ class _Marked(Coroutine[object, object, object]):
         finally:
             self._holder[0] = 0
 
-    def throw(self, *exception: object) -> object:  # type: ignore[override]
+    def throw(self, *exception: object) -> object:
         self._holder[0] = _call.get()
         try:
             return self._work.throw(*exception)  # type: ignore[call-overload]

@@ -88,8 +88,9 @@ class JudgeVerifier(Verifier):
         read_conversation(row)
 
     def prompt(self, row: Row, question: str | None) -> list[Message] | None:
+        if question and not self.instruction:
+            return None  # Another of the row's verifiers may have a form to ask for.
         question = question or next((turn["content"] for turn in read_conversation(row)), None)
-        # A lone question is posed as it stands, unless the task has an `instruction`.
         return self.with_request(question, "") if question else None
 
     def deadline(self, row: Row) -> float:

@@ -48,9 +48,9 @@ class Network:
         self._markup = re.compile("|".join(map(re.escape, markup)) or "(?!)")
         self._max_length = self._context(max_length)
         self._output = _output_index(output, config.id2label or {0: ""})
-        if normalize and not (hasattr(config, "mean") and getattr(config, "std", 0)):
+        if normalize and not (hasattr(config, "mean") and getattr(config, "std", None)):
             raise SetupError(f"`normalize` needs `mean` and `std` in the config.json of {source.name}")
-        self._mean, self._std = (config.mean, config.std) if normalize else (0.0, 1.0)
+        self._mean, self._std = (float(config.mean), float(config.std)) if normalize else (0.0, 1.0)
 
     def encode(self, conversation: list[Message], answer: str) -> Text:
         """Over-long text loses its start, since the reward is read at its end."""
