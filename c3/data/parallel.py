@@ -16,7 +16,7 @@ from typing import TypeVar
 from c3.errors import InputError, SetupError
 from c3.processes.cores import usable_cores
 
-SERIAL_ITEMS = 12
+SERIAL_ITEMS = 4
 """These are done in this process: small sets need no others, and the others inherit what these have imported."""
 _MOST_WORKERS = 8  # One process reads for them all, and cannot feed more.
 
