@@ -28,6 +28,7 @@ def list_sets() -> None:
     for name, generator in GENERATORS.items():
         options = ", ".join(generator.options.model_fields) or "none"
         print(f"  {name:<16}{generator.description}. Verifier: {generator.verifier}. Options: {options}.")
+    print("  reasoning_gym/NAME  Any generator of reasoning-gym, with the extra of that name. Verifier: reasoning_gym.")
     print("Public (c3 data fetch NAME, or `path: HUB_ID` in a task):")
     for name, public in PUBLIC_SETS.items():
         print(f"  {name:<16}{public.credit}: {public.hub_id} ({', '.join(public.files)})")

@@ -45,7 +45,9 @@ Sources = Annotated[
 ]
 Workers = Annotated[int | None, typer.Option(min=1, help="Worker processes. Default: one a core.")]
 
+_MODELS = ("judge", "reward_model")
 _BATCH = 64
+_FEWEST_BATCHES = 8
 
 
 @app.command()
@@ -71,6 +73,8 @@ def score(
         requests = _read(file, catalog, parse_pairs(column, "--column"), thinking_opened)
     verdicts = []
     with VerifierPool(workers) as pool:
+        models = {spec.key: spec for one in requests for spec in one.verifiers if spec.name in _MODELS}
+        pool.preflight(models.values())  # One message, and not the same error for every row.
         try:
             for verdict in _score_in_order(pool, requests):
                 print(json.dumps(verdict.to_json()), flush=True)
@@ -84,6 +88,7 @@ def score(
 
 def _read(file: str, catalog: Catalog, columns: dict[str, str], thinking_opened: bool = False) -> list[ScoreRequest]:
     """Every row is checked before the first is scored."""
+    from c3.data.bad_rows import BadRows
     from c3.data.columns import known_name
     from c3.data.prompts import question_text
     from c3.data.readers import data_suffix, read_rows
@@ -94,7 +99,11 @@ def _read(file: str, catalog: Catalog, columns: dict[str, str], thinking_opened:
 
     source = columns.pop("response", "response")
     source = known_name(source) or source
-    rows = list(read_rows(file, columns=columns))
+    bad = BadRows()
+    try:
+        rows = list(read_rows(file, columns=columns, bad=bad))
+    except InputError as error:
+        raise (bad.error(error) if bad else error) from None
     # In a table, a model's empty response is an empty cell, which the reader drops.
     blank = "" if data_suffix(Path(file)) in (".csv", ".tsv") and any(source in row for _, row in rows) else None
     requests = []
@@ -106,8 +115,11 @@ def _read(file: str, catalog: Catalog, columns: dict[str, str], thinking_opened:
             reads_row = all(build_verifier(spec).judges_answer for spec in specs)
             prompt = templated_prompt(row) or (None if reads_row else question_text(row)) or ""
         except InputError as error:
-            raise with_flags(error).at(file, number) from None
+            bad.add(with_flags(error).at(file, number))
+            continue
         requests.append(ScoreRequest(specs, row, response, with_thinking_opened(prompt) if thinking_opened else prompt))
+    if bad:
+        raise bad.error()
     return requests
 
 
@@ -122,8 +134,8 @@ def _take_response(row: dict[str, Any], column: str, default: str | None) -> str
 
 
 def _score_in_order(pool: VerifierPool, requests: list[ScoreRequest]) -> Iterator[Verdict]:
-    """Several batches are in flight, so that one slow answer leaves no worker idle."""
-    threads = ThreadPoolExecutor(2 * pool.size)
+    """Several batches are in flight, so that one slow answer leaves no worker idle, and a judge gets many calls."""
+    threads = ThreadPoolExecutor(max(2 * pool.size, _FEWEST_BATCHES))
     pending: deque[Future[list[Verdict]]] = deque(
         threads.submit(pool.score, requests[start : start + _BATCH]) for start in range(0, len(requests), _BATCH)
     )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
-from c3.data.paths import resolve_code
+from c3.data.paths import resolve_code, resolve_model
 from c3.data.routing import AUTO, by_source, fill_auto, refuse_misfit_for_math, verifier_made_for
 from c3.errors import InputError, nearest
 from c3.tasks.schema import DatasetSpec, Environment
@@ -150,7 +151,12 @@ class Judges:
 
     def _located(self, entry: object) -> object:
         if isinstance(entry, dict) and isinstance(entry.get("name"), str):
-            return {**entry, "name": self._located(entry["name"])}
+            name, model, cache = entry["name"], entry.get("model"), entry.get("cache")
+            if name == "reward_model" and isinstance(model, str):
+                entry = {**entry, "model": resolve_model(model, self._folder)}
+            if name == "judge" and isinstance(cache, str) and cache.strip():
+                entry = {**entry, "cache": str(self._folder / os.path.expanduser(cache))}
+            return {**entry, "name": self._located(name)}
         return resolve_code(entry, self._folder, "verifier") if isinstance(entry, str) else entry
 
     def _with_environment_options(self, spec: VerifierSpec) -> VerifierSpec:

@@ -17,9 +17,13 @@ _ROLES = {
 def prompt_columns(row: Row, order: Sequence[str] = PROMPT_COLUMNS) -> list[str]:
     """The row's columns that hold a prompt. The first is the one that is used."""
     names = [name for name in order if name in row and not (isinstance(row[name], str) and not row[name].strip())]
-    if "query" in names and "entry_point" in row and "starter_code" in row and order[0] != "prompt":
+    if "query" in names and order[0] != "prompt" and _is_leetcode(row):
         return [name for name in names if name != "prompt"]  # LeetCodeDataset's `prompt` is a preamble of code.
     return names
+
+
+def _is_leetcode(row: Row) -> bool:
+    return "entry_point" in row and ("starter_code" in row or not str(row["entry_point"]).isidentifier())
 
 
 def read_messages(row: Row, column: str) -> list[Message]:

@@ -20,7 +20,7 @@ from c3.verifiers.thinking import split_thinking
 
 EPISODE_MESSAGES = "episode_messages"
 """The key in a row of the judged role's whole conversation, where that may have several turns."""
-_SCORING_THREADS = 32  # they only wait for the scorer, which sets the real limit
+_SCORING_THREADS = 512  # they only wait for the scorer, which sets the real limit
 
 
 @dataclass(frozen=True)

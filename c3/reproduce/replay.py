@@ -36,7 +36,8 @@ def replay_flags(saved: RunRecord, run_dir: Path, overrides: Sequence[str] = ())
     flags += ["--task", str(task), "--run_dir", str(run_dir)]
     if saved["config"].get("eval.dump_path"):
         flags += ["--eval.dump_path", str(run_dir / "eval")]
-    now = redact_config(flat(resolve_args(load_task(task), [*flags, *overrides])))
+    # Without the overrides, so that what they change in turn, as a recipe does, is not put back.
+    now = redact_config(flat(resolve_args(load_task(task), flags)))
     return [*flags, *_drifted_settings(BEFORE_THE_SETTING | saved["config"], now), *overrides]
 
 

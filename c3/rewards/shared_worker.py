@@ -105,7 +105,7 @@ class _Server:
             if job.row is None:
                 await asyncio.to_thread(verifier.preflight)
                 return Verdict(1.0, "correct")
-            self._reply(number, json.dumps(prepared(verifier, job.row)).encode())
+            self._reply(number, json.dumps(prepared(verifier, job.row, job.response)).encode())
             try:
                 return await verifier.verify_async(job.row, job.response, job.prompt)
             except MemoryError:

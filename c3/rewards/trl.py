@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, cast
 from c3.data.columns import clean_row
 from c3.data.published import data_source, is_for_a_trainer, verifier_of_ability, verifier_of_source
 from c3.data.routing import AUTO, fill_auto, verifier_made_for
-from c3.errors import InputError
+from c3.errors import InputError, ProviderError
 from c3.rewards.pool import VerifierPool
 from c3.rewards.scorer import ScoreRequest
-from c3.verifiers.base import Row, VerifierSpec
+from c3.verifiers.base import STOPS_RUN, Row, VerifierSpec
 from c3.verifiers.registry import BUILT_IN, build_verifier, parse_verifiers, reward_label
-from c3.verifiers.special_tokens import Decoder, with_special_tokens
+from c3.verifiers.special_tokens import Decoder, with_special_tokens, with_token_count
 from c3.verifiers.thinking import message_text, parsed_thinking, with_thinking_opened
 
 if TYPE_CHECKING:
@@ -78,6 +78,8 @@ class RewardFunction:
                 raise error.at(self.__name__, index + 1) from None
             requests[index] = self._request(specs, row, completion, token_ids[index])
         verdicts = dict(zip(requests, shared_pool(self._workers).score(list(requests.values())), strict=True))
+        if last := next((verdict for verdict in verdicts.values() if STOPS_RUN in verdict.info), None):
+            raise ProviderError(last.detail)
         for detail in {verdict.detail for verdict in verdicts.values() if verdict.status == "error"}:
             logger.warning("%s gave no reward: %s", self.__name__, detail)
         return [verdicts[index].reward if index in verdicts else None for index in range(len(completions))]
@@ -105,6 +107,7 @@ class RewardFunction:
             row = with_special_tokens(row, special_tokens)
         else:
             response = _text(completion, self._thinking_opened)
+        row = with_token_count(row, len(token_ids or ()), specs)
         return ScoreRequest(specs, row, response, with_thinking_opened(prompt) if self._thinking_opened else prompt)
 
 

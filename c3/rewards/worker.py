@@ -82,7 +82,7 @@ def _judge(job: Job, connection: Connection, preloaded: set[type[Verifier]]) -> 
         if job.row is None:
             verifier.preflight()
             return Verdict(1.0, "correct")
-        connection.send_bytes(json.dumps(prepared(verifier, job.row)).encode())
+        connection.send_bytes(json.dumps(prepared(verifier, job.row, job.response)).encode())
         try:
             return verifier.verify_with_prompt(job.row, job.response, job.prompt)
         except MemoryError:
@@ -93,9 +93,10 @@ def _judge(job: Job, connection: Connection, preloaded: set[type[Verifier]]) -> 
         return failure(job.spec, error)
 
 
-def prepared(verifier: Verifier, row: Row) -> Limits:
+def prepared(verifier: Verifier, row: Row, response: str) -> Limits:
     verifier.check(row)
-    verifier.prepare(row)
+    if verifier.needs_preparing(row, response):
+        verifier.prepare(row)
     return Limits(verifier.deadline(row), verifier.memory_mb, verifier.delegates)
 
 

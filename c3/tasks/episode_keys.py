@@ -8,7 +8,6 @@ from pydantic import JsonValue, field_validator, model_validator
 
 from c3.sandbox.providers import SandboxSettings
 from c3.tasks.keys import Count, Number, Positive, Section, Text
-from c3.tasks.source_keys import SourceKeys
 
 
 class ToolSandbox(Section, SandboxSettings):
@@ -22,7 +21,7 @@ class ToolSandbox(Section, SandboxSettings):
         return self.provider == "local" and not self.router_url
 
 
-class EpisodeKeys(SourceKeys):
+class EpisodeKeys(Section):
     tools: list[Text] = []
     """`python`, `retry`, or your own functions as `file.py:name`. A role file may give a role others."""
     max_turns: Count = 8

@@ -115,6 +115,10 @@ class Environment(EpisodeKeys):
     """The C3 paper's environments: they choose the verifier, and how teammates' messages are cleaned."""
     verifier: Verifiers = None
     """A name or import path, a mapping of `name` and options, or a list of those with `weight` and `label`."""
+    data_sources: dict[Text, Verifiers] = {}
+    """The verifier of the rows of each `data_source`, by its name or by a pattern such as `numina_*`."""
+    accuracy_from: Text | None = None
+    """The label of the reward that decides accuracy, where a row has several. By default the first."""
     train_datasets: list[DatasetSpec] = []
     eval_suites: list[DatasetSpec] = []
     system_prompt: str | None = None
@@ -143,7 +147,8 @@ class Environment(EpisodeKeys):
     @property
     def names_verifier(self) -> bool:
         sets = (*self.train_datasets, *self.eval_suites)
-        return bool(self.verifier or self.env_name or any(s.verifier or s.generate or s.modebench for s in sets))
+        is_named = self.verifier or self.env_name or self.data_sources
+        return bool(is_named or any(s.verifier or s.generate or s.modebench for s in sets))
 
     @field_validator("train_datasets", "eval_suites", mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from c3.data.check_records import CheckRecords
 from c3.data.task_data import load_task_data
 from c3.errors import InputError
 from c3.tasks.loading import load_task
@@ -55,12 +56,14 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     check_trackers(args)
     verifier_runtime_env(args)
     task = adopt_reward_file(task, args)
+    records = CheckRecords(run_dir, task)
     data = load_task_data(
         task,
         prompt_dataset=args.data.prompt_dataset,
         eval_dataset=args.eval.dataset,
         download=not args.dry_run,
         agent_file=args.train.agent_func_path,
+        records=records,
     )
     # What a resumed run inherits was not asked for, so it is never reported as idle.
     data.warnings.extend(
@@ -115,6 +118,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
             services.close()
             rehearse_scoring(args, questions, data.verifiers)
         else:
+            records.save()
             plugin.scorer = remote_scorer(args, questions) or cluster_scorer(args, data.verifiers)
         return data.warnings + placement_warnings(todays, defaults, args)
 
@@ -164,4 +168,9 @@ def adopt_reward_file(task: Task, args: Settings) -> Task:
         key: [spec.model_copy(update={"verifier": None}) for spec in getattr(environment, key)]
         for key in ("train_datasets", "eval_suites")
     }
-    return replace(task, environment=environment.model_copy(update={"verifier": reward_file, **sets}))
+    return replace(
+        task,
+        environment=environment.model_copy(
+            update={"verifier": reward_file, "data_sources": {}, "accuracy_from": None, **sets}
+        ),
+    )

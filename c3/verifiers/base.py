@@ -176,6 +176,10 @@ class Verifier(ABC):
     def prepare(self, row: Row) -> None:  # noqa: B027
         """Do the work that depends on the row alone, off the answer's clock. Workers call it before `verify`."""
 
+    def needs_preparing(self, row: Row, response: str) -> bool:
+        """False if a glance shows that this response is judged without what `prepare` makes. It has no deadline."""
+        return True
+
     def preflight(self) -> None:  # noqa: B027
         """Raise `SetupError` if this machine cannot judge at all."""
 

@@ -108,7 +108,10 @@ class Reward(Section, frozen=True):
     shape_last_message_only: bool = setting(False, "both penalties look only at an episode's last message")
 
     model_name_or_path: str | None = setting(
-        None, "a reward model", old="reward_pretrain", refused="rewards come from verifiers"
+        None,
+        "a reward model",
+        old="reward_pretrain",
+        refused="list {name: reward_model, model: NAME, weight: W} under environment.verifier",
     )
     num_nodes: int = setting(1, "the reward model's nodes", old="reward_num_nodes", refused=NO_TASK)
     num_gpus_per_node: int = setting(8, "its ranks on each node", old="reward_num_gpus_per_node", refused=NO_TASK)

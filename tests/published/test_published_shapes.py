@@ -12,12 +12,19 @@ from c3.data.task_data import load_task_data
 from c3.rewards.pool import VerifierPool
 from c3.rewards.scorer import ScoreRequest
 from c3.tasks.loading import load_task
+from support.judge_standin import judge_variables
 from support.shapes import all_shapes, save_rows
 from support.shapes_math import MIXED_VERL
 from support.tiny_model import make_tiny_model
 from support.training import train
 
 each_shape = pytest.mark.parametrize("shape", all_shapes(), ids=lambda shape: shape.name)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def judge():
+    with judge_variables():
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -121,12 +121,12 @@ def test_of_several_verifiers_only_those_that_failed_speak():
     def saying(text, status):
         return Verdict(float(status == "correct"), status, info={"feedback": text})
 
-    specs = [VerifierSpec("passed"), VerifierSpec("logged", weight=0), VerifierSpec("a"), VerifierSpec("b")]
+    specs = [VerifierSpec("a"), VerifierSpec("passed"), VerifierSpec("logged", weight=0), VerifierSpec("b")]
     silent = [saying("Good.", "correct"), saying("Private.", "incorrect")]
     plain = Verdict(0.0, "incorrect")
-    both = combine(specs, [*silent, plain, saying("Too long.", "incorrect")])
+    both = combine(specs, [plain, *silent, saying("Too long.", "incorrect")])
     assert feedback(both) == "Your answer is not correct. Too long."
-    assert feedback(combine(specs, [*silent, plain, plain])) == "Your answer is not correct."
+    assert feedback(combine(specs, [plain, *silent, plain])) == "Your answer is not correct."
 
 
 def test_a_verdict_grows_by_one_short_sentence_at_most():

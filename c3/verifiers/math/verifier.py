@@ -45,6 +45,11 @@ class MathVerifier(Verifier):
         extraction.gold_answers(row)
         tolerance.tolerances(row)
 
+    def needs_preparing(self, row: Row, response: str) -> bool:
+        # Parsing the gold answer costs more than all else, and boxes that hold its very text are compared as text.
+        golds = extraction.gold_answers(row)
+        return len(golds) > 1 or not 0 < response.count(f"\\boxed{{{golds[0]}}}") == response.count("\\boxed")
+
     def prepare(self, row: Row) -> None:
         for gold in map(read_answer, extraction.gold_answers(row)):
             if self._is_symbolic and gold.number is None:
