@@ -173,7 +173,7 @@ class MorphStandIn(CloudStandIn):
         super().__init__()
         self.snapshots = []
         if with_snapshot:
-            self.add_snapshot(Request({"digest": "openrlhf-c3-sandbox-v1"}, None, b"{}"))
+            self.add_snapshot(Request({"digest": "openrlhf-c3-sandbox-v2"}, None, b"{}"))
 
     @property
     def environment(self):
