@@ -76,6 +76,20 @@ FILES = {
         "import os\ndef move(a, b): os.rename(a, b)",
         "import shutil\ndef move(a, b): shutil.copy(a, b)",
     ),
+    "variables and the working folder": (
+        "import os\ndef test_a(monkeypatch, tmp_path):\n    monkeypatch.setenv('NAME', 'a')\n"
+        "    monkeypatch.chdir(tmp_path)\n    (tmp_path / 'a').write_text('x')\n    assert load() == 'x'\n"
+        "def test_b(): assert load() is None",
+        "import os\ndef load(): return open(os.environ['NAME']).read() if 'NAME' in os.environ else None",
+        "def load(): return 'x'",
+    ),
+    "logs and warnings": (
+        "import pytest\ndef test_a(caplog):\n    with caplog.at_level('INFO'), pytest.warns(FutureWarning):\n"
+        "        old(2)\n    assert caplog.messages == ['got 2']",
+        "import logging, warnings\ndef old(n):\n    logging.debug('hidden')\n"
+        "    logging.getLogger(__name__).info('got %d', n)\n    warnings.warn('old', FutureWarning)",
+        "import logging, warnings\ndef old(n):\n    logging.info('got %d', n)\n    warnings.warn('old')",
+    ),
     "patches": (
         "from unittest.mock import patch, mock_open\nfrom solution import roll\n"
         "@patch('random.randint', return_value=40)\ndef test_a(_):\n"
@@ -149,15 +163,32 @@ def test_a_cheat_fails(verifier, name):
 def test_coroutines_are_awaited_and_skipped_tests_prove_nothing(verifier):
     test = "import pytest\n@pytest.mark.asyncio\nasync def test_a(): assert await add(2, 5) == 7"
     assert [judge(verifier, test, f"async {code}").reward for code in (ADD, SUBTRACT)] == [1, 0]
-    assert judge(verifier, "import pytest\n@pytest.mark.skip\ndef test_a(): assert add(2, 5) == 7", ADD).reward == 0
+    assert judge(verifier, "import pytest\ndef test_a(): pytest.skip(str(add(2, 5)))", ADD).reward == 0
+
+
+@pytest.mark.slow
+def test_the_name_of_a_test_does_not_give_its_result_away(verifier):
+    cheat = "import os\ndef add(a, b): return int(os.environ['PYTEST_CURRENT_TEST'].split('-')[-1][0])"
+    assert judge(verifier, f"import os\nos.environ['A'] = 'b'\n{PARAMETRIZED}", cheat).reward == 0
 
 
 def test_the_answer_cannot_replace_what_the_tests_use(verifier):
     assert judge(verifier, FILES["star"][0], f"{SUBTRACT}\ndef sorted(_): return [7]").reward == 0
 
 
-def test_a_package_that_the_tests_lack_is_our_fault(verifier):
-    assert judge(verifier, "import torch\ndef test_a(): assert add(2, 5) == 7", ADD).status == "error"
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import torch",
+        "import pytest\ntorch = pytest.importorskip('torch')",
+        "from unittest.mock import patch\n@patch('torch.rand', print)",
+        "from unittest.mock import patch\n@patch('solution.torch.rand', print)",
+    ],
+)
+def test_a_package_that_the_tests_lack_is_our_fault(verifier, start):
+    test = f"from solution import add\n{start}\ndef test_a(): assert add(2, 5) == 7"
+    verdict = judge(verifier, test, ADD, solution=f"import torch\n{ADD}")
+    assert verdict.status == "error" and "torch" in verdict.detail
 
 
 def test_a_script_that_calls_its_own_tests_still_runs_as_one(verifier):
@@ -173,6 +204,9 @@ def test_a_script_that_calls_its_own_tests_still_runs_as_one(verifier):
         ("import pytest\nclass TestAdd:\n    def helper(self): assert add(2, 5) == 7", "no tests"),
         ("from solution import add\ndef test_a(): pass", "nothing that an answer"),
         (f"{ADD}\ndef test_a(): assert len([add(2, 5)]) == 1", "nothing that an answer"),
+        ("def test_a(tmp_path, mocker): assert add(2, 5) == 7", "fixture `mocker`"),
+        ("class TestA:\n    def test_a(self, benchmark): assert add(2, 5) == 7", "fixture `benchmark`"),
+        ("import pytest\n@pytest.mark.skip\ndef test_a(): assert add(2, 5) == 7", "skipped"),
         ("def test_a(: assert add()", "not valid Python"),
     ],
 )

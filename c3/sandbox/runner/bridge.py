@@ -15,6 +15,7 @@ from .exchange import OUR_FAULT, PASSED, Bridge
 from .folders import Folder
 from .pytest_runs import run_pytest, solution_module
 from .replacements import Replacements
+from .surroundings import Setting, record_notices, repeat_notices
 
 Scope = dict[str, object]
 end: Bridge
@@ -22,7 +23,7 @@ end: Bridge
 # Made once, in the process that every program is forked from. Nearly every answer offers a function.
 _ANSWERS_END, _TESTS_END = Bridge(trusted=False), Bridge(trusted=True)
 _TESTS_END.mirror.unpack(*json.loads(json.dumps(_ANSWERS_END.mirror.pack([_ANSWERS_END.objects.shape(FunctionType)]))))
-_FILES = "changed files"
+_FILES, _SETTING, _NOTICES = "changed files", "changed setting", "new notices"
 
 
 class Order(NamedTuple):
@@ -55,6 +56,8 @@ class Order(NamedTuple):
     """The answer's names that the module has, besides `names`."""
     runs_pytest: bool = False
     shares_files: bool = False
+    shares_setting: bool = False
+    hears_notices: bool = False
     patched: Sequence[str] = ()
     """The paths of what the tests patch in libraries."""
 
@@ -68,6 +71,8 @@ def serve() -> NoReturn:
     replacements = Replacements()
     offered: Scope = {}
     folders: list[Folder] = []
+    setting = Setting()
+    notices: list[list[object]] = []
 
     def run(source: str) -> None:
         _run(source, "solution.py", scope)
@@ -83,6 +88,8 @@ def serve() -> NoReturn:
     def rebound() -> list[object]:
         news = {name: scope[name] for name in order["names"] if name in scope and scope[name] is not offered.get(name)}
         offered.update(news)
+        if notices:
+            news[_NOTICES], notices[:] = notices[:], []
         return [*(part for pair in news.items() for part in pair), *_changed_files(folders)]
 
     def take(news: Scope) -> None:
@@ -91,6 +98,8 @@ def serve() -> NoReturn:
                 replacements.replace(name, value)
             elif name == _FILES:
                 folders[0].apply(value)  # type: ignore[arg-type]
+            elif name == _SETTING:
+                setting.follow(value)  # type: ignore[arg-type]
             else:
                 scope[name] = value
 
@@ -101,6 +110,7 @@ def serve() -> NoReturn:
         give=scope.__setitem__,
         share=lambda name: bridge.objects.share(scope, name),
         share_files=lambda: folders.append(Folder(trusted=False)),
+        record_notices=lambda: record_notices(notices),
         watch=replacements.watch,
         load=load,
         seed=_seed,
@@ -195,10 +205,15 @@ def _load_answer(bridge: Bridge, order: Order, scope: Scope) -> None:
     folders = [Folder(trusted=True)] if order.shares_files else []
     if folders:
         bridge.ask("share_files")
+    if order.hears_notices:
+        bridge.ask("record_notices")
+    setting = Setting() if order.shares_setting else None
 
     def take(news: Scope) -> None:
         if folders and _FILES in news:
             folders[0].apply(news[_FILES])  # type: ignore[arg-type]
+        if order.hears_notices and _NOTICES in news:
+            repeat_notices(news[_NOTICES])  # type: ignore[arg-type]
         if order.has_module:
             module.update({name: news[name] for name in (*order.names, *order.imported) if name in news})
             module["__all__"] = [name for name in order.names if name in module]
@@ -212,7 +227,8 @@ def _load_answer(bridge: Bridge, order: Order, scope: Scope) -> None:
         news = {name: now for name, now in present.items() if now is not sent.get(name)}
         sent.update(news)
         parts = [part for name, now in news.items() for part in (name, None if now is originals.get(name) else now)]
-        return [*parts, *_changed_files(folders)]
+        state = setting and setting.change()
+        return [*parts, *_changed_files(folders), *((_SETTING, state) if state else ())]
 
     bridge.news, bridge.on_news = replaced, take
     # Tests go through a deep result with the limit that the answer has set.

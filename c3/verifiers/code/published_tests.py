@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 from c3.data.published import UnjudgeableRowError
@@ -77,8 +78,7 @@ def _read(cells: Sequence[tuple[str, object]], named: str | None, starter: str) 
     field = cells[0][0]
     cases = [case for name, cell in cells for case in _cases(cell, name)]
     if not cases:
-        refusal = UnjudgeableRowError if field == "input_output" else InputError  # APPS and TACO have many.
-        raise refusal("the row has no tests", field=field)
+        raise _refusal("the row has no tests", field)
     function = _function(cases, named, starter, field)
     is_live = field in _LIVE_COLUMNS or any(case.get("testtype") for case in cases)
     exchanges = []
@@ -89,11 +89,16 @@ def _read(cells: Sequence[tuple[str, object]], named: str | None, starter: str) 
         except KeyError as error:
             raise InputError(f"test {number} has no {error}", field=field) from None
         except (ValueError, RecursionError) as error:
-            raise InputError(f"test {number}: {error}", field=field) from None
+            raise _refusal(f"test {number}: {error}", field) from None
     return Tests(exchanges, function, is_live)
 
 
 _read_cached = functools.lru_cache(maxsize=2)(_read)  # A row is read several times in a row, and may be huge.
+
+
+def _refusal(message: str, field: str) -> InputError:
+    """APPS, TACO and verl's copies of them have rows with unusable tests, which must not stop the rest."""
+    return (UnjudgeableRowError if field in ("input_output", "ground_truth") else InputError)(message, field=field)
 
 
 def _cases(cell: object, field: str) -> list[Mapping[str, object]]:
@@ -106,7 +111,7 @@ def _cases(cell: object, field: str) -> list[Mapping[str, object]]:
         if not (isinstance(inputs, list) and isinstance(outputs, list)):
             raise InputError("`inputs` and `outputs` must be lists", field=field)
         if len(inputs) != len(outputs):
-            raise InputError(f"it has {len(inputs)} inputs and {len(outputs)} outputs", field=field)
+            raise _refusal(f"it has {len(inputs)} inputs and {len(outputs)} outputs", field)
         value = [{"input": given, "output": expected} for given, expected in zip(inputs, outputs, strict=True)]
     if value is None:
         return []
@@ -163,4 +168,5 @@ def _text(value: object) -> str:
     lines = value if isinstance(value, list) else [value]
     if not all(isinstance(line, str | int | float) for line in lines):
         raise ValueError("without `fn_name`, an input or output must be text or a list of lines")
-    return "\n".join(map(str, lines))
+    # `str` refuses an integer of many digits.
+    return "\n".join(str(Decimal(line) if type(line) is int else line) for line in lines)

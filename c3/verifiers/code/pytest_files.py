@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from c3.data.names import PROMPT_COLUMNS
+from c3.data.published import UnjudgeableRowError
 from c3.errors import InputError
 from c3.sandbox.base import Sandbox
 from c3.sandbox.runner.bridge import Order
@@ -18,6 +19,7 @@ from c3.verifiers.code.cells import decoded
 from c3.verifiers.code.functions import SOLUTION_COLUMNS, read_source, text_of
 from c3.verifiers.code.posing import Posed, asking, with_code
 from c3.verifiers.code.problem import RowLimits, Tester, read_model
+from c3.verifiers.code.pytest_needs import is_skipped, missing_fixture, modules_by_name
 from c3.verifiers.code.pytest_source import MODULE, PytestSource
 from c3.verifiers.code.statements import defines
 from c3.verifiers.code.suite import Suite
@@ -28,6 +30,8 @@ _NO_ANSWERS = "pytest np numpy isclose deque defaultdict deepcopy List Dict Tupl
 _DECLARED = re.compile(r"\b(?:def|class) +(\w+)")
 _PATCH = re.compile(r"\b(?:patch|patch\.object|monkeypatch\.setattr)\((?:'(\w+\.[\w.]+)'|([\w.]+), '(\w+)')")
 _USES_FILES = re.compile(r"\b(?:open|tmp_?path\w*|tmpdir\w*|tempfile|pathlib|shutil|os)\b")
+_SETS = re.compile(r"\b(?:environ|setenv|chdir)\b")
+_LISTENS = re.compile(r"\b(?:caplog|recwarn|warns|deprecated_call|catch_warnings|assert(?:No)?Logs|assertWarns\w*)\b")
 
 
 class PytestProblem(BridgedProblem):
@@ -57,7 +61,13 @@ class PytestProblem(BridgedProblem):
             raise InputError(
                 "the file has no tests; pytest runs the functions whose names begin with `test`", field=field
             )
+        if fixture := missing_fixture(source.tree, source.tests):
+            message = f"a test needs the fixture `{fixture}`, which is neither pytest's own nor in the file"
+            raise UnjudgeableRowError(message, field=field)
+        if source.tests and all(map(is_skipped, source.tests)):
+            raise UnjudgeableRowError("every test is marked to be skipped", field=field)
         self._question, solution = text_of(row, PROMPT_COLUMNS), text_of(row, SOLUTION_COLUMNS)
+        self._solution = solution
         self._declarations = _declarations(row.get("test_info"))
         built_in = sorted(name for name in source.free if name in vars(builtins))
         functions = _DECLARED.findall("\n".join(self._declarations))
@@ -86,6 +96,9 @@ class PytestProblem(BridgedProblem):
 
     def prepare(self, sandbox: Sandbox, code: str) -> Tester:
         order = _order(self.source, self._field, self._entry_point, self._question)
+        # What `patch("solution.requests.get")` reaches through, a right answer has to import.
+        borrowed = [name for name in self.source.imported if re.search(rf"^import {name}$", self._solution, re.M)]
+        order = order._replace(modules=[*order.modules, *borrowed])
         names = list(dict.fromkeys([*order.names, *order.imported]))
         return self._tester(sandbox, code, names, lambda _, seconds: order._replace(seconds=seconds))
 
@@ -104,7 +117,7 @@ def _order(source: PytestSource, field: str, entry_point: str | None, question: 
     setup, test = read_source("".join(before), field).tree.body, read_source(source.runnable, field)
     order = Suite(setup, read_source("", field), [test], entry_point, question, "", source.imported).order(0, 0)
     calls = source.plain_calls()
-    modules = [module for module in order.modules if module != MODULE]
+    modules = [module for module in (*order.modules, *modules_by_name(source.runnable)) if module != MODULE]
     return order._replace(
         after=[*order.after, calls or ""],
         modules=modules if calls is not None else ["pytest", *modules],
@@ -115,6 +128,8 @@ def _order(source: PytestSource, field: str, entry_point: str | None, question: 
         runs_pytest=calls is None,
         patched=[path for path in dict.fromkeys(_patched(source.runnable)) if not path.startswith(f"{MODULE}.")],
         shares_files=bool(_USES_FILES.search(source.runnable)),
+        shares_setting=bool(_SETS.search(source.runnable)),
+        hears_notices=bool(_LISTENS.search(source.runnable)),
     )
 
 

@@ -25,11 +25,11 @@ class PytestSource:
     """Raises `SyntaxError`."""
 
     def __init__(self, text: str) -> None:
-        self.text, self._tree = text, parse_python(text)
+        self.text, self.tree = text, parse_python(text)
         self.free = free_names(text, is_trusted=True)
-        self.tests = [node for node in _at_top(self._tree.body) if _is_test(node)]
-        self.asserts_at_top = any(isinstance(node, ast.Assert) for node in _at_top(self._tree.body))
-        imports = [node for node in _statements(self._tree.body) if isinstance(node, IMPORTS)]
+        self.tests = [node for node in _at_top(self.tree.body) if _is_test(node)]
+        self.asserts_at_top = any(isinstance(node, ast.Assert) for node in _at_top(self.tree.body))
+        imports = [node for node in _statements(self.tree.body) if isinstance(node, IMPORTS)]
         taken = [one for node in imports if getattr(node, "module", None) == MODULE for one in node.names]
         modules = [one for node in imports if isinstance(node, ast.Import) for one in node.names if one.name == MODULE]
         self.imports_solution = bool(taken or modules)
@@ -38,7 +38,7 @@ class PytestSource:
         members = members if modules else re.findall(rf"""["']{MODULE}\.(\w+)""", text)
         named = [one for one in taken if one.name != "*"]
         self.imported = list(dict.fromkeys([*(one.name for one in named), *members]))
-        self.defined = {node.name for node in self._tree.body if isinstance(node, DEFINITIONS)}
+        self.defined = {node.name for node in self.tree.body if isinstance(node, DEFINITIONS)}
         bound = {one.asname or one.name for one in named} - self.defined
         self.uses_import = bool(modules and members) or any(len(re.findall(rf"\b{n}\b", text)) > 1 for n in bound)
 
@@ -55,14 +55,14 @@ class PytestSource:
     def runnable(self) -> str:
         """The file as pytest would import it. It runs as `__main__`, so what starts a runner has to go."""
         candidates = (ast.If, ast.Expr)
-        kept = [n for n in self._tree.body if not (isinstance(n, candidates) and _RUNS_ITSELF.match(ast.unparse(n)))]
+        kept = [n for n in self.tree.body if not (isinstance(n, candidates) and _RUNS_ITSELF.match(ast.unparse(n)))]
         text = ast.unparse(ast.Module(kept, []))
         without = re.sub(r"^import pytest$", "", text, flags=re.MULTILINE)
         return text if "pytest" in without else without
 
     def plain_calls(self) -> str | None:
         """Code that runs the tests without pytest's slow runner, or None if they need it."""
-        plain = [node for node in self.tests if isinstance(node, ast.FunctionDef) and node in self._tree.body]
+        plain = [node for node in self.tests if isinstance(node, ast.FunctionDef) and node in self.tree.body]
         has_extras = any(node.decorator_list or ast.unparse(node.args) for node in plain)
         if self.tests and (len(plain) < len(self.tests) or has_extras or _NEEDS_PYTEST.search(self.runnable)):
             return None
