@@ -51,7 +51,7 @@ class _Program(BaseModel):
 
 
 class _Job(BaseModel):
-    version: Literal[1]
+    version: Literal[1, 2]
     runs: list[Annotated[list[_Program], Field(min_length=1, max_length=16)]] = Field(max_length=MOST_RUNS_A_JOB)
     blobs: list[str]
 

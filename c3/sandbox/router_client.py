@@ -60,6 +60,8 @@ class RouterSandbox(RemoteSandbox):
             failure, text = item["exception_str"], item.get("text")
         except (httpx.HTTPError, ValueError, TypeError, KeyError) as error:
             raise TransientError(f"{host}: {type(error).__name__}: {error}") from error
+        if failure and "validation error for _Job version" in failure:
+            raise ProviderError(f"{host}: this router is older than its client; upgrade it")
         if failure or not text:  # the router has done the retrying
             raise ProviderError(f"{host}: {failure or 'this is not a c3 router'}")
         return read_reply(text, runs)

@@ -12,6 +12,7 @@ import pytest
 from c3.errors import SetupError
 from c3.sandbox import remote
 from c3.sandbox.base import Limits, Program, python_program
+from c3.sandbox.runner import wire
 from c3.sandbox.runner.wire import pack_runs
 from c3.verifiers.code import CodeVerifier
 from support.code_rows import DOUBLE, running_router, stdio_row
@@ -84,11 +85,19 @@ def test_requests_beyond_the_rules_are_refused(url):
         pack_runs([[Program(["true"], output_file="../etc/ld.so.cache")]]),
         pack_runs([[Program(["true"], {"../outside": b""})]]),
         {**pack_runs([[python_program("1")]]), "blobs": []},
-        {**pack_runs([[python_program("1")]]), "version": 2},
+        {**pack_runs([[python_program("1")]]), "version": 3},
     ],
 )
 def test_a_job_beyond_the_rules_is_refused(url, job):
     assert "the job is refused" in post(url, [json.dumps(job)], ["c3-job"]).json()[0]["exception_str"]
+
+
+def test_a_router_with_an_older_runner_gives_an_error(url, monkeypatch):
+    assert wire.VERSION > 1  # Routers that know no calls and no pytest files take only that version.
+    monkeypatch.setenv("C3_TOKEN", TOKEN)
+    monkeypatch.setattr(wire, "VERSION", wire.VERSION + 1)
+    verdict = CodeVerifier(router_url=url).verify(stdio_row(), DOUBLE)
+    assert verdict.status == "error" and "upgrade it" in verdict.detail
 
 
 def test_our_client_needs_the_token(url, monkeypatch):

@@ -9,7 +9,8 @@ from typing import Any, TypedDict
 
 from .spec import Limits, Program, Result, Run
 
-VERSION = 1
+VERSION = 2
+"""Raised when clients come to need more of the runner, so that a router with an older one refuses their jobs."""
 
 
 class Job(TypedDict):
