@@ -167,6 +167,8 @@ class Endpoint:
         elif ending == "length":  # A verdict in it may be a draft.
             problem = "cut its reply off; raise `max_tokens` or the server's limit"
             refusal = "it leaves the judge no room to reply" if is_crowded else ""
+        elif ending in ("abort", "error", "insufficient_system_resource"):  # vLLM, OpenRouter and DeepSeek
+            problem, refusal = "broke its reply off", ""
         elif grade is None:
             problem, refusal = "gave no verdict that can be read", ""
         else:
@@ -174,7 +176,7 @@ class Endpoint:
         raise Failure(self._explain(problem, text.encode(errors="replace")), status=200, refusal=refusal, pause=0)
 
     def _explain(self, what: str, content: bytes) -> str:
-        text = self.address.redacted(content.decode(errors="replace"))[:400]
+        text = " ".join(self.address.redacted(content.decode(errors="replace"))[:400].split())
         return f"{self.address.name} {what}: {text}" if text else f"{self.address.name} {what}"
 
 

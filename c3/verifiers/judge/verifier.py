@@ -171,7 +171,8 @@ async def _judge(grader: Grader, rubric: Rubric, response: str, body: Callable[[
                 if not failure.refusal or (failure.refusal == REFUSED and len(response) < _LONG_CHARACTERS):
                     raise
                 # An `error` would spare the response its 0. It is to blame if another in its place is graded.
-                await grader.grade(body(_HARMLESS, criterion), criterion.is_graded)
+                # A cached grade would say nothing of the endpoint as it is now.
+                await grader.endpoint.grade(body(_HARMLESS, criterion), criterion.is_graded)
                 return Verdict(0.0, "malformed", failure.refusal)
         except Failure as failure:
             return Verdict.error(f"judge: {failure}")

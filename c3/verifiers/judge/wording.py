@@ -27,7 +27,8 @@ _REQUEST = (
 )
 _VALUES = {False: "true or false", True: 'true if it is fully met, "partly" if it is met in part, and otherwise false'}
 _GRADES = {"true": 1.0, "partly": 0.5, "false": 0.0}
-_KEY = re.compile(r"(criteria)_(met)", re.I)
+# Also as a judge might tidy it while quoting, as from `criteria\_met` or with a character of no width.
+_KEY = re.compile(r"(criteria)(?:[^\w\s]|_|u005f){1,20}(met)", re.I)
 _VERDICT = re.compile(r"""(["'])criteria_met\1\s*+:\s*+(["']?)(true|false|partly)\2\s*+(?=[,}])""", re.I | re.A)
 # The judge's tokenizer is unknown, so this is the markup of the common families.
 _MARKUP = re.compile(
