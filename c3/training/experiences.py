@@ -13,6 +13,7 @@ import torch
 from c3.credit.group import GROUP_ESTIMATORS, batch_scaled_credit, group_credit
 from c3.credit.shape import Credits, leaves, path_to
 from c3.mas.tree import Tree
+from c3.training.filter_scores import filter_score
 from c3.training.team_credit import Outcome
 from openrlhf.trainer.ppo_trainer_plugins import UNTRAINED, Group
 from openrlhf.trainer.ppo_utils.batch_plan import EPISODE_SHARE, make_row
@@ -52,7 +53,7 @@ def tree_group(tree: Tree, policy_of_role: Mapping[str, str], temperatures: Mapp
         _share_episodes(tree, rows, policies)
     if any(node.turn or node.round for node in tree.nodes):
         rows = as_turns(rows)
-    scores = [verdict.score for verdict in tree.verdicts]
+    scores = [filter_score(tree.question.verifiers, verdict) for verdict in tree.verdicts]
     return Group(rows, policies, scores, tree)
 
 

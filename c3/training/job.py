@@ -116,7 +116,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
             services.check_environment(questions[0], forks=max(method.fanout[1:], default=1) > 1)
         if args.dry_run:
             services.close()
-            rehearse_scoring(args, questions, data.verifiers)
+            plugin.data.skipped.extend(rehearse_scoring(args, questions, data.verifiers))
         else:
             records.save()
             plugin.scorer = remote_scorer(args, questions) or cluster_scorer(args, data.verifiers)

@@ -19,6 +19,7 @@ from openrlhf.utils.errors import StopTraining
 
 _MOST_WORKERS = 32
 _SMALLEST_WINDOW = 64
+_REWARD_MODEL = "reward_model"
 
 
 def remote_scorer(args: Settings, questions: Iterable[Question]) -> Scorer | None:
@@ -44,19 +45,26 @@ def cluster_scorer(args: Settings, verifiers: Sequence[VerifierSpec]) -> Scorer:
     return scorer
 
 
-def rehearse_scoring(args: Settings, questions: Iterable[Question], verifiers: Sequence[VerifierSpec]) -> None:
-    """For a dry run: that the servers or verifiers can judge, where the real run would use this very machine."""
+def rehearse_scoring(args: Settings, questions: Iterable[Question], verifiers: Sequence[VerifierSpec]) -> list[str]:
+    """For a dry run: that the servers or verifiers can judge, where the real run would use this very machine.
+
+    Gives what it left unchecked.
+    """
     from c3.rewards.pool import VerifierPool
 
     if args.plan_for:
-        return
+        return []
     if remote := remote_scorer(args, questions):
         remote.close()
-    elif has_cluster():
+        return []
+    models = dict.fromkeys(spec.options.get("model") for spec in verifiers if spec.name == _REWARD_MODEL)
+    verifiers = [spec for spec in verifiers if spec.name != _REWARD_MODEL]
+    if has_cluster():
         cluster_scorer(args, verifiers).close()
     elif verifiers and not args.reward.runtime_env:
         with VerifierPool(1) as pool:
             pool.preflight(verifiers)
+    return [f"the reward model {model}, as a dry run loads no weights" for model in models]
 
 
 def verifier_runtime_env(args: Settings) -> dict[str, object] | None:
