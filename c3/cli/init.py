@@ -25,6 +25,9 @@ def init(
     out: Annotated[Path, typer.Option("--out", "-o", help="The task file to write.")] = Path("task.yaml"),
     model: Annotated[str, typer.Option(help="A Hub id or a folder.")] = DEFAULT_MODEL,
     verifier: Annotated[str | None, typer.Option(help="Default: detected from the columns.")] = None,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of --verifier, such as answer_as=number.")
+    ] = None,
     column: Annotated[
         list[str] | None, typer.Option(metavar="OURS=YOURS", help="Map a column, as in prompt=Frage or answer=Antwort.")
     ] = None,
@@ -40,8 +43,10 @@ def init(
     from c3.data.overlap import fingerprint
     from c3.data.published import is_for_a_trainer
     from c3.data.task_data import load_task_data
+    from c3.data.whole_sets import BETTER_THAN_MATH, kind_of_answers, verifier_for_words
     from c3.data.writing import write_lines
-    from c3.tasks.scaffold import task_text, verifier_for_words
+    from c3.rewards.catalog import json_or_text
+    from c3.tasks.scaffold import task_text
     from c3.tasks.schema import Environment
     from c3.tasks.task import Task
     from c3.tasks.validation import validated
@@ -51,10 +56,13 @@ def init(
     if out.exists() and not force:
         raise InputError("it exists; pass --force to replace it, or --out for another name", file=out)
     columns, sources = parse_pairs(column, "--column"), parse_pairs(source, "--source")
+    options = {key: json_or_text(value) for key, value in parse_pairs(option, "--option").items()}
+    if options and not verifier:
+        raise InputError("--option needs --verifier, as in --verifier choice --option answer_as=number")
     of_set = {key: value for key, value in dict(config=config, split=split, skip_invalid=skip_invalid).items() if value}
     try:
         keys = {"columns": columns, "data_sources": sources, "train_datasets": [{"path": data, **of_set}]}
-        keys |= {"verifier": verifier} if verifier else {}
+        keys |= {"verifier": {"name": verifier, **options} if options else verifier} if verifier else {}
         environment = validated(Environment, keys)
         loaded = load_task_data(Task(Path(out.name).absolute(), out.stem, model, [], None, environment, {}))
     except InputError as error:
@@ -63,7 +71,7 @@ def init(
     verifiers = [verifier] if verifier else [spec.name for spec in loaded.verifiers]
     if not verifier and verifiers == ["math"] and (better := verifier_for_words(questions)):
         verifiers = [better]
-        kind = "options' letters" if better == "choice" else "words"
+        kind = kind_of_answers(better)
         print(
             f"note: most answers are {kind}, so {better} judges them. For math, pass --verifier math.", file=sys.stderr
         )
@@ -73,6 +81,7 @@ def init(
         data=_seen_from(out, data),
         model=_seen_from(out, model),
         verifiers=[_seen_from(out, name) if ".py" in name else name for name in verifiers],
+        options=options,
         columns=columns,
         data_sources={name: _seen_from(out, one) if ".py" in one else one for name, one in sources.items()},
         of_set=of_set,
@@ -81,7 +90,8 @@ def init(
     )
     write_lines([text], out)
     for warning in loaded.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        if BETTER_THAN_MATH not in warning:
+            print(f"warning: {warning}", file=sys.stderr)
     print(f"Wrote {out}: {len(questions)} rows, judged by {' and '.join(verifiers)}. Train with:")
     print(f"  python -m openrlhf.cli.train_ppo_ray --task {shlex.quote(str(out))}")
 
@@ -97,5 +107,5 @@ def _for_command_line(error: InputError, out: Path) -> InputError:
     """The task file does not exist yet, so the fix is a flag and not a key."""
     error = with_flags(error)
     if error.row is None and error.file and Path(error.file).name == out.name:
-        return InputError(error.message)
+        return InputError(error.message, field=error.field if "verifier." in (error.field or "") else None)
     return error

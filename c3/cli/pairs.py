@@ -20,7 +20,11 @@ def parse_pairs(pairs: list[str] | None, flag: str) -> dict[str, str]:
 
 def with_flags(error: InputError) -> InputError:
     """For a command that has no task file, where the fix is a flag and not a key."""
-    message = re.sub(r"`columns: \{(\w+): (\w+)\}`", r"--column \1=\2", error.message)
+    return InputError(flags_for_keys(error.message), file=error.file, row=error.row, field=error.field)
+
+
+def flags_for_keys(message: str) -> str:
+    message = re.sub(r"`columns: \{(\w+): (\w+)\}`", r"--column \1=\2", message)
     message = re.sub(r"`data_sources: \{(.+?): (\w+)\}`", r"--source \1=\2", message)
-    message = message.replace("`verifier` in the task", "--verifier")
-    return InputError(message, file=error.file, row=error.row, field=error.field)
+    message = re.sub(r"`answer_as: (\w+)`", r"--verifier choice --option answer_as=\1", message)
+    return message.replace("`verifier` in the task", "--verifier")

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from c3.cli.pairs import parse_pairs, with_flags
+from c3.cli.pairs import flags_for_keys, parse_pairs, with_flags
 from c3.errors import InputError
 
 if TYPE_CHECKING:
@@ -92,6 +92,7 @@ def _read(file: str, catalog: Catalog, columns: dict[str, str], thinking_opened:
     from c3.data.columns import known_name
     from c3.data.prompts import question_text
     from c3.data.readers import data_suffix, read_rows
+    from c3.data.whole_sets import set_warnings
     from c3.rewards.scorer import ScoreRequest
     from c3.verifiers.base import templated_prompt
     from c3.verifiers.registry import build_verifier
@@ -120,6 +121,11 @@ def _read(file: str, catalog: Catalog, columns: dict[str, str], thinking_opened:
         requests.append(ScoreRequest(specs, row, response, with_thinking_opened(prompt) if thinking_opened else prompt))
     if bad:
         raise bad.error()
+    try:
+        for warning in set_warnings(file, requests, is_detected=not catalog.given):
+            print(f"warning: {flags_for_keys(warning)}", file=sys.stderr)
+    except InputError as error:
+        raise with_flags(error) from None
     return requests
 
 

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import ast
-import io
-import json
 import math
 import re
-import tokenize
 import unicodedata
 from collections.abc import Collection, Mapping
 from functools import lru_cache
-from itertools import pairwise
 
 from c3.data.limits import MAX_ROW_CHARS, check_size
+from c3.data.literals import python_literal
 from c3.data.names import ANSWER_COLUMNS, KNOWN_COLUMNS, NESTED_COLUMNS, NUMBER_COLUMNS, PROMPT_COLUMNS
-from c3.data.published import with_ground_truth
+from c3.data.published import is_for_a_trainer, with_ground_truth
 from c3.data.strict_json import parse_json
 from c3.errors import InputError
 
@@ -62,6 +58,9 @@ def clean_row(raw: object, columns: Mapping[str, str], json_columns: Collection[
             row[name] = _typed(name, value, json_columns)
     check_size(row, MAX_ROW_CHARS)
     row = with_ground_truth(row)
+    for name in columns if columns and is_for_a_trainer(row) else ():
+        if fold(name) in ANSWER_COLUMNS:  # The answer that a user maps wins over the trainer's own.
+            row["ground_truth"] = row[fold(name)]
     return _from_meta(row, json_columns) | row if isinstance(row.get("meta"), dict) else row
 
 
@@ -113,23 +112,10 @@ def _decode(name: str, text: str) -> object:
     try:
         return parse_json(text)
     except InputError as error:
-        value = _python_literal(text.strip())
+        value = python_literal(text) if "'" in text else None
         if value is None:
             raise InputError(f"it should hold JSON text, but is {error.message}", field=name) from None
         return value
-
-
-def _python_literal(text: str) -> object:
-    """Lists as pandas writes them to CSV. NumPy's ['a' 'b'] is refused, since Python would read it as ['ab']."""
-    if "'" not in text:
-        return None
-    try:
-        value = json.loads(json.dumps(ast.literal_eval(text)))
-        kinds = [token.type for token in tokenize.generate_tokens(io.StringIO(text).readline) if token.string.strip()]
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return None
-    joined = (tokenize.STRING, tokenize.STRING) in pairwise(kinds)
-    return value if isinstance(value, list | dict) and not joined else None
 
 
 def _shown(value: object) -> str:

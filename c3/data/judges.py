@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from c3.data.paths import resolve_code, resolve_model
-from c3.data.routing import AUTO, by_source, fill_auto, refuse_misfit_for_math, verifier_made_for
+from c3.data.routing import AUTO, by_source, fill_auto, refuse_misfit, verifier_made_for
 from c3.errors import InputError, nearest
 from c3.tasks.schema import DatasetSpec, Environment
 from c3.verifiers.base import Row, VerifierSpec
@@ -92,12 +93,17 @@ class Judges:
             message = "it has no effect, as no row has a verifier with a group reward, such as modebench"
             raise InputError(message, field="diversity_bonus")
 
+    def idle_sources(self, used: list[VerifierSpec]) -> list[str]:
+        """A warning for each key of `data_sources` whose verifier judges nothing, as after a slip in its name."""
+        keys = {spec.key for spec in used}
+        idle = [pattern for pattern, specs in self._by_source.items() if specs[0].key not in keys]
+        return [f"`data_sources` has '{pattern}', but no row is judged by it" for pattern in idle]
+
     def _unnamed(self, row: Row, of_set: Specs) -> Specs:
         mapped = by_source(self._by_source, row)
         if any(spec.name == AUTO for spec in of_set):
             return self._fill(of_set, mapped or self._detected(row))
-        if not mapped and any(spec.name == "math" for spec in of_set):
-            refuse_misfit_for_math(row)
+        refuse_misfit(row, () if mapped else of_set)
         return mapped or of_set or (self._detected(row) if self._guesses else ())
 
     def _of_source(self, pattern: str, value: object) -> Specs:
@@ -113,7 +119,10 @@ class Judges:
         """Rows of one kind share one tuple."""
         key = id(of_set), id(own)
         if key not in self._filled:
-            self._filled[key] = fill_auto(of_set, own), of_set  # Kept, so that its id is not used again.
+            self._filled[key] = (
+                self._decider_first(fill_auto(of_set, own)),
+                of_set,
+            )  # Kept, so that its id is not used again.
         return self._filled[key][0]
 
     def _detected(self, row: Row) -> Specs:
@@ -146,7 +155,10 @@ class Judges:
             return ()
         entries = [self._located(entry) for entry in (value if isinstance(value, list) else [value])]
         specs = [self._with_environment_options(spec) for spec in parse_verifiers(entries, self._folder)]
-        # The first decides accuracy.
+        return self._decider_first(specs)
+
+    def _decider_first(self, specs: Sequence[VerifierSpec]) -> Specs:
+        """The first decides accuracy."""
         return tuple(sorted(specs, key=lambda spec: reward_label(spec) != self._environment.accuracy_from))
 
     def _located(self, entry: object) -> object:

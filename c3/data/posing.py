@@ -23,6 +23,7 @@ from c3.data.question import Question
 from c3.data.readers import survey
 from c3.data.routing import AUTO
 from c3.data.sources import Source
+from c3.data.whole_sets import set_warnings
 from c3.errors import InputError
 from c3.verifiers.registry import reward_label
 
@@ -101,6 +102,11 @@ def pose_set(name: str, source: Source, checker: Checker, expected: int | None, 
         posed.warnings.append(
             f"{unused} judges no row of '{name}', since each one's 'verifier' or source names another"
         )
+    if len(bad) == bad_before and not checker.is_generated:
+        try:
+            posed.warnings += set_warnings(name, posed.questions, is_detected=not is_fixed)
+        except InputError as error:
+            raise error.at(source.origin) from None
     for present_columns, count in choices.items():
         if present_columns[0] not in checker.mapped:
             used, unused = present_columns[:2]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from c3.data.names import PROMPT_COLUMNS
+from c3.data.published import is_for_a_trainer
 from c3.errors import InputError
 from c3.verifiers.base import Message, Row
 
@@ -19,6 +20,9 @@ def prompt_columns(row: Row, order: Sequence[str] = PROMPT_COLUMNS) -> list[str]
     names = [name for name in order if name in row and not (isinstance(row[name], str) and not row[name].strip())]
     if "query" in names and order[0] != "prompt" and _is_leetcode(row):
         return [name for name in names if name != "prompt"]  # LeetCodeDataset's `prompt` is a preamble of code.
+    if len(names) > 1 and order[0] == PROMPT_COLUMNS[0] != names[0] and is_for_a_trainer(row):
+        # A trainer reads the chat, which has its instructions. The other columns are left over from the source.
+        return [name for name in names if isinstance(row[name], list)][:1] or names
     return names
 
 

@@ -14,6 +14,7 @@ from c3.data.published import data_source, is_for_a_trainer, verifier_of_ability
 from c3.errors import InputError
 from c3.verifiers.base import Row, VerifierSpec
 from c3.verifiers.registry import matching_verifiers, reward_label
+from c3.verifiers.row_fields import nested
 
 Value = TypeVar("Value")
 
@@ -31,7 +32,7 @@ def verifier_made_for(row: Row) -> str | None:
     source = data_source(row) if is_for_a_trainer(row) else None
     if source and (name := verifier_of_source(source)):
         return name
-    if len(row.get("images") or ()) > 0 and source:
+    if source and row.get("images") not in (None, "", "[]", []):
         raise InputError("the row needs images, which are not supported", field="images")
     names = matching_verifiers(row)
     specific = [name for name in names if name != "math"]
@@ -45,7 +46,7 @@ def verifier_made_for(row: Row) -> str | None:
         return verifier_of_ability(row) or _refuse_source(row, source)
     if not names:
         return None
-    if idle := next((name for name in row if name in _TEST_COLUMNS and row[name]), None):
+    if idle := next((name for name in row if name in _TEST_COLUMNS and _may_be_tests(name, row[name])), None):
         raise _ambiguous(["math", "code"], f"has an answer, and '{idle}' in no form that code reads")
     if idle := next((name for name in row if name in _OPTION_COLUMNS and row[name]), None):
         raise _ambiguous(["math", "choice"], f"has an answer, and '{idle}' in no form that choice reads")
@@ -72,26 +73,39 @@ def fill_auto(specs: Sequence[VerifierSpec], own: Sequence[VerifierSpec]) -> tup
     return tuple(filled)
 
 
-def refuse_misfit_for_math(row: Row) -> None:
-    """For a row that the task gives to math, which would take a program or an option's index for a gold answer."""
+def refuse_misfit(row: Row, specs: Sequence[VerifierSpec]) -> None:
+    """For a row that the task gives to `specs`, which would take a program or an option's index for a gold answer."""
+    names = [spec.name for spec in specs]
     if is_for_a_trainer(row):
         source = data_source(row) or ""
-        if verifier_of_source(source) != "math" and (name := _other_than_math(row) or verifier_of_source(source)):
-            if name != "match":
+        if "math" in names and verifier_of_source(source) != "math":
+            if (name := _other_than_math(row) or verifier_of_source(source)) not in (None, "match"):
                 message = f"rows of '{source}' are made for {name}, not math. Write `auto` in place of `math`"
                 raise InputError(message, field="data_source" if "data_source" in row else "dataset")
-    elif not _OPTION_COLUMNS.isdisjoint(row) and "choice" in matching_verifiers(row):
-        options = row.get("choices", row.get("options"))
-        texts = options.get("text") if isinstance(options, dict) else options
-        gold, question = str(_gold(row)).strip(), question_text(row)
-        if question and isinstance(texts, list) and gold not in map(str, texts) and len(gold) == 1:
-            if not all(str(text) in question for text in texts):
-                message = "the answer names an option, and math would not show the options. Use the verifier choice"
-                raise InputError(message, field="choices" if "choices" in row else "options")
+    elif not _OPTION_COLUMNS.isdisjoint(row) and "choice" not in names:
+        name = next((name for name in names if name in ("math", "match", "judge")), None)
+        if name and "choice" in matching_verifiers(row) and _hides_named_option(row):
+            message = f"the answer names an option, and {name} would not show the options. Use the verifier choice"
+            raise InputError(message, field="choices" if "choices" in row else "options")
+
+
+def _hides_named_option(row: Row) -> bool:
+    options = nested(row.get("choices", row.get("options")))
+    texts = options.get("text") if isinstance(options, dict) else options
+    gold, question = str(_gold(row)).strip(), question_text(row)
+    if not (question and isinstance(texts, list) and len(gold) == 1) or gold in map(str, texts):
+        return False
+    return not all(str(text) in question for text in texts)
 
 
 def _other_than_math(row: Row) -> str | None:
     return next((name for name in matching_verifiers(row) if name != "math"), None)
+
+
+def _may_be_tests(column: str, value: object) -> bool:
+    """A column `test` may also name an exam, or flag the rows of a split."""
+    is_word = isinstance(value, str) and column.startswith("test") and not re.search(r"[(\[{=\n]", value)
+    return bool(value) and isinstance(value, str | list | dict) and not is_word
 
 
 def _gold(row: Row) -> object:

@@ -13,7 +13,7 @@ from c3.data.published import is_for_a_trainer, refuse_row_without_key
 from c3.data.question import EPISODE_SEED
 from c3.errors import InputError
 from c3.verifiers.base import INSTRUCTION, Message, Row, Verifier, VerifierSpec
-from c3.verifiers.registry import build_verifier
+from c3.verifiers.registry import BUILT_IN, build_verifier
 from c3.verifiers.requests import says_how_to_answer
 
 
@@ -49,10 +49,13 @@ def pose_row(
     if messages and (len(messages) > 1 or (is_for_a_trainer(row) and isinstance(row[present[0]], list))):
         messages = _as_written(row, messages, verifiers)
     else:
-        if system_prompt and says_how_to_answer(system_prompt):
+        said = [system_prompt, *(verifier.instruction for verifier in built[1:])]
+        if any(says_how_to_answer(text) for text in said if text):
             built = [_without_request(spec) for spec in verifiers]
         text = messages and messages[0]["content"]
         messages = next(filter(None, (_dressed(verifier, row, text or None) for verifier in built)), messages)
+    if messages and any(spec.options or spec.name == "format" for spec in verifiers):
+        messages = _with_further_requests(row, messages, verifiers, system_prompt)
     if messages is None and judges.rows_need_prompts:
         raise _no_prompt(row)
     # The environment's first observation fills an empty prompt.
@@ -68,6 +71,16 @@ def _as_written(row: Row, messages: list[Message], verifiers: Specs) -> list[Mes
     verifier = _without_request(spec) if is_said else build_verifier(spec)
     dressed = _dressed(verifier, row, messages[-1]["content"]) if verifier.judges_answer else None
     return [*messages[:-1], dressed[-1]] if dressed else messages
+
+
+def _with_further_requests(row: Row, messages: list[Message], verifiers: Specs, system: str | None) -> list[Message]:
+    """The model cannot guess a form that a reward insists on, so that is asked for in any prompt."""
+    for spec in verifiers:
+        if spec.name in BUILT_IN and messages[-1]["role"] == "user":
+            shown = "\n\n".join([system or "", *(message["content"] for message in messages)])
+            if (request := build_verifier(spec).further_request(row, shown)) not in shown:
+                messages = [*messages[:-1], {"role": "user", "content": f"{messages[-1]['content']}\n\n{request}"}]
+    return messages
 
 
 def _dressed(verifier: Verifier, row: Row, question: str | None) -> list[Message] | None:

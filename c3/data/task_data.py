@@ -136,7 +136,8 @@ def load_task_data(
     with _blaming(task.path, "environment"):
         data.mix.counts({name: len(questions) for name, questions in data.train.items()})
         if not (data.skipped or prompt_dataset or eval_dataset):
-            judges.refuse_idle_keys(data.verifiers)
+            judges.refuse_idle_keys(used := data.verifiers)
+            data.warnings.extend(judges.idle_sources(used))
     data.warnings.extend(overlap_warnings(data.train, data.eval))
     return data
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from c3.data.routing import AUTO, by_source, fill_auto, refuse_misfit_for_math, verifier_made_for
+from c3.data.routing import AUTO, by_source, fill_auto, refuse_misfit, verifier_made_for
 from c3.errors import InputError, nearest
 from c3.verifiers.base import WHOLE_TEXT, Row, VerifierSpec
 from c3.verifiers.registry import (
@@ -32,12 +32,12 @@ class Catalog:
         options: Mapping[str, str] | None = None,
         data_sources: Mapping[str, str] | None = None,
     ) -> None:
-        listed = parse_verifiers([_json_or_text(entry) for entry in verifiers]) if verifiers else ()
+        listed = parse_verifiers([json_or_text(entry) for entry in verifiers]) if verifiers else ()
         self.given = tuple(spec for spec in listed if spec.name != AUTO)
         self._offered = {name: VerifierSpec(name) for name in BUILT_IN}
         self._offered |= {reward_label(spec): spec for spec in self.given}
         for key, value in (options or {}).items():
-            self._set_option(key, _json_or_text(value))
+            self._set_option(key, json_or_text(value))
         self.given = tuple(self._offered[reward_label(spec)] for spec in self.given)
         for spec in self._offered.values():
             if spec.options or spec in self.given:
@@ -45,7 +45,7 @@ class Catalog:
         self._variants: set[str] = set()
         self._listed = tuple(spec if spec.name == AUTO else self._offered[reward_label(spec)] for spec in listed)
         self._by_source = {
-            source: self._offered.get(name) or parse_verifiers(_json_or_text(name))[0]
+            source: self._offered.get(name) or parse_verifiers(json_or_text(name))[0]
             for source, name in (data_sources or {}).items()
         }
 
@@ -57,15 +57,14 @@ class Catalog:
         """Those that the row's `verifier` names, or else those given, or else the one that its fields suggest."""
         named = row.get("verifier")
         if isinstance(named, str):
-            named = _json_or_text(named) if named.strip() else None
+            named = json_or_text(named) if named.strip() else None
         has_auto = len(self._listed) > len(self.given)
         if named is not None:
             own = self.resolve(named)
         elif mapped := by_source(self._by_source, row):
             own = (mapped,)
         elif self.given and not has_auto:
-            if any(spec.name == "math" for spec in self.given):
-                refuse_misfit_for_math(row)
+            refuse_misfit(row, self.given)
             return self.given
         elif name := verifier_made_for(row):
             own = self.resolve(name)
@@ -128,7 +127,7 @@ def _built_in_options(name: str) -> list[str]:
     return list(option_defaults(built_in_class(name)))
 
 
-def _json_or_text(text: str) -> object:
+def json_or_text(text: str) -> object:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from c3.data.columns import clean_row
 from c3.data.published import Row
-from c3.data.routing import by_source, verifier_made_for
+from c3.data.routing import AUTO, by_source, fill_auto, refuse_misfit, verifier_made_for
 from c3.errors import InputError, ProviderError
 from c3.rewards.scorer import ScoreRequest
 from c3.rewards.trl import shared_pool
@@ -37,7 +37,13 @@ def compute_score(
     question = (extra_info or {}).get("question")
     row = clean_row({**row, **({"question": question} if isinstance(question, str) else {})}, {}, ())
     try:
-        specs = parse_verifiers(_plain(by_source(data_sources or {}, row) or verifier) or verifier_made_for(row))
+        specs, mapped = parse_verifiers(_plain(verifier) or AUTO), _plain(by_source(data_sources or {}, row))
+        if any(spec.name == AUTO for spec in specs):
+            specs = fill_auto(specs, parse_verifiers(mapped or verifier_made_for(row)))
+        elif mapped:
+            specs = parse_verifiers(mapped)
+        else:
+            refuse_misfit(row, specs)
         for spec in specs:
             build_verifier(spec).check(row)
     except InputError as error:

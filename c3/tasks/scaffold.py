@@ -3,22 +3,10 @@
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Mapping, Sequence
-from statistics import fmean
-
-from c3.data.published import is_for_a_trainer
-from c3.data.question import Question
-from c3.errors import InputError
-from c3.verifiers.base import Row, VerifierSpec
-from c3.verifiers.math.extraction import gold_answer
-from c3.verifiers.math.values import read_answer
-from c3.verifiers.registry import build_verifier
+from collections.abc import Mapping
 
 _BATCH = 8
 _MOST_HELD_OUT = 32
-_SAMPLE = 500
-_NAME = re.compile(r"(?=.*[^\W\d_]{3}|.*[^\x00-\x7f\W])[^\\^=+*]+")
 _NEW_TOKENS = {"ifeval": 64, "modebench": 64, "code": 128}
 
 
@@ -28,6 +16,7 @@ def task_text(
     data: str,
     model: str,
     verifiers: list[str],
+    options: Mapping[str, object],
     columns: Mapping[str, str],
     prompts: int,
     data_sources: Mapping[str, str],
@@ -41,7 +30,9 @@ def task_text(
     held_out = min(_MOST_HELD_OUT, max(1, prompts // 5)) if prompts > 1 else 0
     batch = min(_BATCH, prompts - held_out)
     new_tokens = max(_NEW_TOKENS.get(verifier, 96) for verifier in verifiers)
-    if len(verifiers) == 1 and names_verifier:
+    if options:
+        verifier = f"verifier: {json.dumps({'name': verifiers[0], **options}, ensure_ascii=False)}"
+    elif len(verifiers) == 1 and names_verifier:
         verifier = f"verifier: {_quoted(verifiers[0])}"
     else:
         verifier = f"verifier: auto  # each row has its own here: {', '.join(map(_quoted, verifiers))}"
@@ -83,29 +74,6 @@ trainer:
   eval.steps: 10
   ckpt.save_steps: 10
 """
-
-
-def verifier_for_words(questions: Sequence[Question]) -> str | None:
-    """For rows that only math recognises: a better verifier, if their answers are mostly letters or words."""
-    rows = [question.row for question in questions]
-    if any(is_for_a_trainer(row) or "verifier" in row for row in rows[:_SAMPLE]):
-        return None
-    golds = [read_answer(gold_answer(row)) for row in rows[:: len(rows) // _SAMPLE + 1]]
-    shares = {
-        "choice": fmean(bool(gold.choice) for gold in golds),
-        "match": fmean(bool(_NAME.fullmatch(gold.text)) and gold.number is None and not gold.unit for gold in golds),
-    }
-    return next((name for name, share in shares.items() if share > 0.5 and _accepts(name, rows)), None)
-
-
-def _accepts(name: str, rows: Sequence[Row]) -> bool:
-    verifier = build_verifier(VerifierSpec(name))
-    try:
-        for row in rows:
-            verifier.check(row)
-    except InputError:
-        return False
-    return True
 
 
 def _mapping(pairs: Mapping[str, str]) -> str:

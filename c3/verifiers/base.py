@@ -152,6 +152,10 @@ class Verifier(ABC):
         is_new = request and request not in question
         return [{"role": "user", "content": f"{question}\n\n{request}" if is_new else question}]
 
+    def further_request(self, row: Row, prompt: str) -> str:
+        """What a built-in verifier adds to a prompt that another has posed. `prompt` is all its text."""
+        return self.instruction or ""
+
     def deadline(self, row: Row) -> float:
         """CPU seconds after which the worker is killed. It may also wait for twice as long, but that is an `error`."""
         return 10.0

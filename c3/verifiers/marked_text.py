@@ -11,7 +11,10 @@ from c3.verifiers.math.marks import boxes, tags
 from c3.verifiers.math.prose import Found
 
 REQUEST_FOR_TAGS = "Put your final answer, and nothing else, between <answer> and </answer>."
-_STATEMENT = re.compile(r"(?i)\banswer(?:\*\*)?(?: is\b(?:\*\*)?:?|\s?:)(?:\*\*(?=\s))?\s*+(?=([^\n]{1,1000}))")
+_STATEMENT = re.compile(
+    r"(?i)\banswer(?:\*\*)?(?: is\b(?:\*\*)?:?|\s?:|(?<=final answer\*\*)(?= *\n)|(?<=# final answer)(?= *\n))"
+    r"(?:\*\*(?=\s))?\s*+(?=([^\n]{1,1000}))"
+)
 _SUPPOSES = re.compile(r"(?i)\b(?:if|whether|suppose|assume|wrong|incorrect)(?: \w+){0,2} \Z")
 _TEXT_COMMAND = re.compile(r"\\(?:text(?:bf|it|tt|rm)?|math(?:rm|bf|it|tt)|mbox)\s*\{([^{}]*)\}")
 _ALTERNATIVE = re.compile(

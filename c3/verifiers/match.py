@@ -9,6 +9,7 @@ from collections import Counter
 from typing import Literal
 
 from c3.data.names import ANSWER_COLUMNS
+from c3.data.published import is_for_a_trainer
 from c3.errors import InputError
 from c3.verifiers.base import Message, Row, Verdict, Verifier
 from c3.verifiers.marked_text import REQUEST_FOR_TAGS, final_text, no_answer, not_one_answer
@@ -60,6 +61,10 @@ class MatchVerifier(Verifier):
         is_said = "<answer>" in question if self._require_tags else says_how_to_answer(question)
         return self.with_request(question, "" if is_said else f"Give a short answer. {REQUEST_FOR_TAGS}")
 
+    def further_request(self, row: Row, prompt: str) -> str:
+        is_unsaid = self._require_tags and self.instruction is None and "<answer>" not in prompt
+        return REQUEST_FOR_TAGS if is_unsaid else self.instruction or ""
+
     def verify(self, row: Row, response: str) -> Verdict:
         golds = aliases(row)
         answer = final_text(without_question(response, asked(row)), normalised, only_tags=self._require_tags)
@@ -85,6 +90,7 @@ def aliases(row: Row) -> list[str]:
     columns = [names[name] for name in _ALIAS_COLUMNS if name in names]
     # Beside aliases, a `label` or a `solution` is something else.
     others = ("answer", "ground_truth") if columns else ANSWER_COLUMNS
+    others = ("ground_truth", *others) if is_for_a_trainer(row) else others
     columns += [column for column in others if row.get(column) is not None][:1]
     found = [text for column in columns for text in _texts(_decoded(row[column]))]
     if not found:

@@ -8,9 +8,10 @@ import inspect
 import itertools
 import math
 import os
+import re
 import threading
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +37,13 @@ BUILT_IN = {
 _RESERVED = ("ifeval", "modebench", "code", "math")
 # A math row is any row with an answer, so it comes last.
 _DETECTED = ("ifeval", "modebench", "code", "reasoning_gym", "choice", "match", "judge", "math")
+# A row can only match if a column has such a name, in lower case and without separators. That saves asking each row.
+_TELLING_COLUMNS = {
+    "ifeval": "instructionidlist|groundtruth",
+    "reasoning_gym": "metadata",
+    "choice": ".*(?:choice|option).*|correctanswer|(?:answer|op)?[a1]",
+    "judge": "rubrics?|groundtruth",
+}
 
 _built: dict[str, Verifier] = {}
 _building = threading.RLock()
@@ -69,7 +77,14 @@ def detect_verifier(row: Row) -> str | None:
 
 
 def matching_verifiers(row: Row) -> list[str]:
-    return [name for name in _DETECTED if built_in_class(name).matches(row)]
+    return [name for name, matches in _candidates(tuple(row)) if matches(row)]
+
+
+@functools.lru_cache(maxsize=256)
+def _candidates(columns: tuple[str, ...]) -> list[tuple[str, Callable[[Row], bool]]]:
+    folded = [re.sub(r"[\s_-]", "", str(column)).casefold() for column in columns]
+    names = [name for name in _DETECTED if any(re.fullmatch(_TELLING_COLUMNS.get(name, ".*"), one) for one in folded)]
+    return [(name, built_in_class(name).matches) for name in names]
 
 
 def find_verifier(name: str, declared: Sequence[VerifierSpec]) -> VerifierSpec | None:

@@ -6,9 +6,9 @@ import re
 
 # "Express your answer as a fraction" is about the value, and leaves its marking open.
 _REQUEST = re.compile(
-    r"\\boxed|<answer>|(?<!#)####(?![ \t]*[\w*]+[^\n\"'`]*$)|[\"'`“]####"
+    r"\\boxed|<answer>|(?<!#)####(?![ \t]*[\w*]+[^\n\"'`]*$)|[\"'`“]####|[a-z,] ####"
     r"|[\"'`“*](?:final |the )?answer(?::| is\b)"
-    r"|\banswer: ?(?:[<$\[{(_]|\.\.\.|…|[XN]\b)"
+    r"|\banswer: ?(?:[<$\[{(]+ ?[^\W_]|\.\.\.|…|[XN]\b)"
     r"|\b(?:last|final|own) line (?:of your|should|must)"
     r"|\banswer (?:alone )?on (?:its own|the last|a new|a separate) line"
     r"|\b(?:answer|reply|respond|output|return|give|write|provide)(?: with)? (?:only|just|nothing but)(?: with)?"

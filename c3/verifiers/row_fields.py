@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 import re
-import warnings
 from functools import lru_cache
 
+from c3.data.literals import python_literal
 from c3.data.prompts import question_text
 from c3.data.strict_json import parse_json
 from c3.errors import InputError
 from c3.verifiers.base import Row
-
-_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_NUMPY = re.compile(rf"""({_STRING})(\s++(?=['"]))?|\barray(?=\()|,\s*dtype=[^)]*""", re.DOTALL)
 
 
 def folded_names(row: Row) -> dict[str, str]:
@@ -33,13 +29,8 @@ def nested(value: object) -> object:
     try:
         return parse_json(value)
     except InputError:
-        literal = _NUMPY.sub(lambda piece: (piece[1] or "") + ("," if piece[2] else ""), value.strip())
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            decoded = ast.literal_eval(literal)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return value
-    return decoded if isinstance(decoded, list | dict) else value
+        decoded = python_literal(value)
+    return value if decoded is None else decoded
 
 
 def scalar_text(value: object) -> str | None:

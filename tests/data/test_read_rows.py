@@ -91,7 +91,7 @@ REFUSED = {
     "missing.csv": (CSV + "Why?,n/a\n", "row 4, field 'answer'.*missing value"),
     "accounts.csv": (CSV + "Why?,(12.50)\n", "row 4, field 'answer'.*negative number"),
     "decimal.csv": (SEMICOLONS.replace("1.5", "1,5"), "row 3, field 'answer'.*decimal comma"),
-    "numpy.csv": ("prompt,test_list\nx,['a' 'b']\n", "field 'test_list': it should hold JSON text"),
+    "numpy.csv": ("prompt,test_list\nx,['a' ... 'b']\n", "field 'test_list': it should hold JSON text"),
     "deep.jsonl": ('{"a": ' + "[" * MAX_NESTING + "1" + "]" * MAX_NESTING + "}\n", "row 1.*nested more than"),
     "deeper.jsonl": ('{"a": ' + "[" * 100_000 + "]" * 100_000 + "}\n", "row 1.*nested more than"),
     "digits.jsonl": ('{"a": ' + "1" * 5000 + "}\n", "too many digits"),

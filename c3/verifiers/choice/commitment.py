@@ -75,9 +75,20 @@ class _Reader:
                 return final.options | later.options
         if cues.OR_NO_OPTION.match(self._text, final.end) and len(final.options) == 1:
             return frozenset()
+        if self._ends_in_no_option(final, marks):
+            return frozenset()
         if self._is_taken_back(final) and not any(m.start > final.end and m.options == final.options for m in marks):
             return frozenset()
         return final.options | self._guesses(final)
+
+    def _ends_in_no_option(self, final: Mark, marks: list[Mark]) -> bool:
+        """As in "Answer: B", and then "Answer: None of the above" where that is no option."""
+        text, end = self._text, max(mark.end for mark in marks if mark.options == final.options)
+        places = [one.start for one in self._marked if one.start >= end]
+        for cue in cues.STATEMENT.finditer(text, end):
+            is_aside = cues.COUNTERFACTUAL.search(text, max(cue.start() - _NEAR, 0), cue.end())
+            places += [] if is_aside or self._is_supposed(cue.start()) else [cue.end()]
+        return any(cues.NO_OPTION.match(text, place) and not self._mentions.at(text, place) for place in places)
 
     def _subject(self) -> frozenset[int]:
         """As in "Paris is the capital", where that is all that the response says."""

@@ -52,6 +52,11 @@ ALSO = re.compile(
     r"|if\b[^,\n]*(?:\.|\Z))"
 )
 OR_NO_OPTION = re.compile(r"[ ,)]*+or (?:(?:none|neither|something|some other)\b|\(?[A-Z]\)?(?:\.|\n|\Z))")
+NO_OPTION = re.compile(
+    r"[ (\[]*+(?:(?i:(?:none|neither|all)(?: of (?:the above|these|them|those|the (?:\w+ )?(?:options|choices)))?"
+    r"(?: (?:options|choices))?|not (?:listed|given|among (?:them|the \w+))|no (?:option|answer)|unknown"
+    r"|cannot be determined|I (?:don't|do not) know)|[A-Z])[ )\]]*+(?:[.!](?!\w)|\n|\Z)"
+)
 COUNTERFACTUAL = re.compile(r"(?i)\b(?:if|had|without)\b[^.\n]* would be\b[^.\n]*\Z")
 CHANGES = re.compile(r"(?i)chang(?:e|ing) my")
 NEGATION = re.compile(r"(?i)\b(?:not|no|never|wrong|incorrect|out|unlikely|maybe|or)\b|n't|\?")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Literal
 
+from c3.data.published import is_for_a_trainer
 from c3.errors import InputError
 from c3.verifiers.base import Row
 from c3.verifiers.choice.options import NUMBERS, Options, listed_options, read_options
@@ -51,7 +52,8 @@ class Problem:
 def read_problem(row: Row, answer_as: AnswerAs = "auto") -> Problem:
     question = asked(row)
     options, listed = read_options(row, question), listed_options(question)
-    if options is None or (len(listed) == len(options.texts) and options.texts == tuple(listed)):
+    # The options may be the labels of a list in the question, which shuffling would set at odds with ours.
+    if options is None or tuple(listed) == (tuple(sorted(options.texts)) if options.right else options.texts):
         own = tuple(map(str.upper, listed)) or (*ascii_uppercase[:_UNLISTED],)
         options = Options("choices", tuple(listed.values()) or ("",) * _UNLISTED, own)
     order = _order(options.texts, listed)
@@ -60,6 +62,22 @@ def read_problem(row: Row, answer_as: AnswerAs = "auto") -> Problem:
     gold = options.texts.index(options.right) if options.right else _gold(row, options, answer_as, order)
     right = {index for index, text in enumerate(texts) if text and text == options.texts[gold]} or {gold}
     return Problem(labels, texts, frozenset(right), options.own_labels[:2] == NUMBERS[:2])
+
+
+def gold_index(row: Row) -> tuple[int, int] | None:
+    """The gold answer and the number of options, if nothing but our default says that it counts from 0."""
+    options, columns = read_options(row, ""), _gold_columns(row)
+    if options is None or options.right or not columns:
+        return None
+    value = row[folded_names(row)[columns[0]]]
+    readings = _likely(value, _readings(value, options, None), options, is_index=columns[0] in _INDEX_COLUMNS)
+    return (readings["index"], len(options.texts)) if readings.keys() == {"index"} else None
+
+
+def _gold_columns(row: Row) -> list[str]:
+    names = folded_names(row)
+    columns = [name for name in GOLD_COLUMNS if name in names and row[names[name]] not in (None, "")]
+    return ["groundtruth"] if "groundtruth" in columns and is_for_a_trainer(row) else columns
 
 
 def _order(texts: tuple[str, ...], listed: dict[str, str]) -> list[int] | None:
@@ -86,8 +104,7 @@ def _squeezed(text: str) -> str:
 
 
 def _gold(row: Row, options: Options, answer_as: AnswerAs, order: list[int] | None) -> int:
-    names = folded_names(row)
-    columns = [name for name in GOLD_COLUMNS if name in names and row[names[name]] not in (None, "")]
+    names, columns = folded_names(row), _gold_columns(row)
     if not columns:
         raise InputError("it is missing; it should name the right option", field="answer")
     column = names[columns[0]]

@@ -12,7 +12,7 @@ from c3.verifiers.choice.options import option_columns, read_options
 from c3.verifiers.choice.problem import GOLD_COLUMNS, AnswerAs, Problem, read_problem
 from c3.verifiers.marked_text import not_one_answer
 from c3.verifiers.requests import says_how_to_answer
-from c3.verifiers.row_fields import asked, folded_names, without_question
+from c3.verifiers.row_fields import asked, folded_names, nested, without_question
 
 _REQUEST = 'Reason step by step, and end with a line "Answer: {0}", where {0} is that of the one option you choose.'
 _ASKS_FOR_LETTER = re.compile(
@@ -39,7 +39,7 @@ class ChoiceVerifier(Verifier):
         try:
             return read_options(row, "") is not None
         except InputError:
-            return isinstance(row[columns[0]], list) or len(columns) > 1  # `check` says what is wrong with it.
+            return isinstance(nested(row[columns[0]]), list) or len(columns) > 1  # `check` says what is wrong with it.
 
     def problem(self, row: Row) -> Problem:
         return read_problem(row, self._answer_as)

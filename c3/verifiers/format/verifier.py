@@ -79,11 +79,27 @@ class FormatVerifier(Verifier):
 
     def prompt(self, row: Row, question: str | None) -> list[Message] | None:
         """A model cannot guess a row's own schema."""
+        is_own = self.instruction or self._schema_request(row, question or "")
+        return self.with_request(question, self.further_request(row, question)) if question and is_own else None
+
+    def further_request(self, row: Row, prompt: str) -> str:
+        """Worded so that a box or a last line, which another verifier asks for, can stand inside the tags."""
+        if self.instruction is not None:
+            return self.instruction
+        if request := self._schema_request(row, prompt):
+            return request
+        tags = self.form(row).tags
+        pairs = {name: f"between <{name}> and </{name}>" for name in tags if f"<{name}>" not in prompt}
+        contents = {_THINK: "your thinking"}
+        if tags == (_THINK, "answer") and not self._text_outside:
+            contents["answer"] = "all that follows your thinking"
+        parts = [f"{contents.get(name, f'your {name}')} {pair}" for name, pair in pairs.items()]
+        return f"Put {', and then '.join(parts)}." if parts else ""
+
+    def _schema_request(self, row: Row, prompt: str) -> str:
         schema = self.form(row).schema
-        is_hidden = schema != self._form.schema and not re.search(r"""["'](?:type|properties)["']""", question or "")
-        if question is None or not (is_hidden or self.instruction):
-            return None
-        return self.with_request(question, f"Reply with only JSON that follows this JSON Schema:\n{schema}")
+        is_hidden = schema != self._form.schema and not re.search(r"""["'](?:type|properties)["']""", prompt)
+        return f"Reply with only JSON that follows this JSON Schema:\n{schema}" if is_hidden else ""
 
     def verify(self, row: Row, response: str) -> Verdict:
         return self.verify_with_prompt(row, response, "")

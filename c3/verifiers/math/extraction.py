@@ -6,14 +6,17 @@ import math
 import re
 from decimal import Decimal
 
-from c3.data.columns import clean_row
+from c3.data.literals import python_literal
 from c3.data.names import ANSWER_COLUMNS, PROMPT_COLUMNS
 from c3.data.prompts import role_and_content
+from c3.data.published import is_for_a_trainer
+from c3.data.strict_json import parse_json
 from c3.errors import InputError
 from c3.verifiers.base import Row
 from c3.verifiers.math import marks
 
 _LONGEST_GOLD = 1000
+_EMPTY_BOX = re.compile(r"\\boxed\s*\{\s*\}")
 
 
 def gold_answer(row: Row) -> str:
@@ -22,14 +25,22 @@ def gold_answer(row: Row) -> str:
 
 def gold_answers(row: Row) -> list[str]:
     """Any one of them is right. A list holds alternatives, unless `is_multiple_answer` asks for all of it."""
-    column = next((column for column in ANSWER_COLUMNS if row.get(column) is not None), None)
+    columns = ("ground_truth", *ANSWER_COLUMNS) if is_for_a_trainer(row) else ANSWER_COLUMNS
+    column = next((column for column in columns if row.get(column) is not None), None)
     if column is None:
         raise InputError(f"the gold answer is missing; looked in {', '.join(ANSWER_COLUMNS)}", field="answer")
     value = row[column]
-    if isinstance(value, str) and column == "final_answer" and value.startswith(("['", '["')):
-        value = clean_row({column: value}, {}, (column,))[column]  # As a table holds the list.
+    if isinstance(value, str) and value.startswith(("['", '["')):  # As a table, or Skywork's rows, hold a list.
+        value = _listed(value)
     golds = [_gold(item, column) for item in (value if isinstance(value, list) and value else [value])]
     return [as_list(", ".join(golds))] if has_several_answers(row) else golds
+
+
+def _listed(text: str) -> object:
+    try:
+        return parse_json(text)
+    except InputError:
+        return python_literal(text) or text
 
 
 def as_list(answers: str) -> str:
@@ -58,7 +69,7 @@ def _gold(value: object, column: str) -> str:
         gold = value.strip()
         if len(gold) > _LONGEST_GOLD or (len(re.findall(r"(?<![\\\w])[^\W\d]{2,}\s", gold)) > 12):
             raise InputError("this is a worked solution with no \\boxed{} or '####' to mark its answer", field=column)
-    if not re.sub(r"\\(?:boxed|text|fbox)|[\s${}]", "", gold):
+    if _EMPTY_BOX.search(gold) or not re.sub(r"\\(?:boxed|text|fbox)|[\s${}]", "", gold):
         raise InputError("the gold answer is empty", field=column)
     unescaped = re.sub(r"\\.", "", gold)
     if unescaped.count("{") != unescaped.count("}"):

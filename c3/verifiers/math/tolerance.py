@@ -20,6 +20,8 @@ def tolerances(row: Row) -> list[Fraction]:
     except ValueError:
         bounds = [Fraction(-1)]
     if min(bounds) < 0:
+        if not (isinstance(row["final_answer"], list) or "is_multiple_answer" in row or "answer_type" in row):
+            return []
         raise InputError(
             f"expected a tolerance such as 1e-2, or one for each answer, not {stated!r:.80}", field="error"
         )

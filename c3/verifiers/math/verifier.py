@@ -70,6 +70,11 @@ class MathVerifier(Verifier):
         request = request and " ".join(filter(None, (request, *hints)))
         return self.with_request(question if context in question else f"{context}\n\n{question}", request)
 
+    def further_request(self, row: Row, prompt: str) -> str:
+        """A response that follows a prompt's request for another mark would earn 0."""
+        is_unsaid = self._require_box and self.instruction is None and "\\boxed" not in prompt
+        return "Put your final answer in \\boxed{}." if is_unsaid else self.instruction or ""
+
     def verify_with_prompt(self, row: Row, response: str, prompt: str) -> Verdict:
         if prompt and not extraction.question_text(row):  # A bare label, as `/get_reward` may be sent.
             row = {**row, "question": prompt}
