@@ -107,5 +107,5 @@ def _for_command_line(error: InputError, out: Path) -> InputError:
     """The task file does not exist yet, so the fix is a flag and not a key."""
     error = with_flags(error)
     if error.row is None and error.file and Path(error.file).name == out.name:
-        return InputError(error.message, field=error.field if "verifier." in (error.field or "") else None)
+        return InputError(error.message, field="--option" if "verifier." in (error.field or "") else None)
     return error

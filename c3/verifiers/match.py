@@ -89,7 +89,7 @@ def aliases(row: Row) -> list[str]:
     names = folded_names(row)
     columns = [names[name] for name in _ALIAS_COLUMNS if name in names]
     # Beside aliases, a `label` or a `solution` is something else.
-    others = ("answer", "ground_truth") if columns else ANSWER_COLUMNS
+    others: tuple[str, ...] = ("answer", "ground_truth") if columns else ANSWER_COLUMNS
     others = ("ground_truth", *others) if is_for_a_trainer(row) else others
     columns += [column for column in others if row.get(column) is not None][:1]
     found = [text for column in columns for text in _texts(_decoded(row[column]))]

@@ -121,7 +121,7 @@ def test_label_columns_come_before_the_solution(column):
 
 @pytest.mark.parametrize(
     "gold",
-    [None, "", " ", "$$", "Work.\n#### ", r"\boxed{}", r"\frac{1}{2", True, float("nan"), [1, 2], "so we go " * 9],
+    [None, "", " ", "$$", "Work.\n#### ", r"\boxed{}", r"\frac{1}{2", True, float("nan"), [[1, 2]], "so we go " * 9],
 )
 def test_unusable_gold_is_refused(gold):
     with pytest.raises(InputError) as refusal:
@@ -131,7 +131,7 @@ def test_unusable_gold_is_refused(gold):
 
 def test_the_prompt_asks_for_a_box_once():
     assert r"\boxed{}" in MathVerifier().prompt({}, "1 + 1?")[0]["content"]
-    assert MathVerifier().prompt({}, r"1 + 1? Use \boxed{}.") is None
+    assert MathVerifier().prompt({}, r"1 + 1? Use \boxed{}.")[0]["content"] == r"1 + 1? Use \boxed{}."
 
 
 @given(st.fractions(-50, 50, max_denominator=12), st.sampled_from([0, 1, Fraction(1, 12)]))
