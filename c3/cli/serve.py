@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from c3.cli.score import Options, Verifiers, Workers
+from c3.cli.score import Options, Sources, Verifiers, Workers
 
 app = typer.Typer(add_completion=False)
 
@@ -21,6 +21,7 @@ def serve(
     token: Annotated[str | None, typer.Option(envvar="C3_TOKEN", help="What clients must present.")] = None,
     verifier: Verifiers = None,
     option: Options = None,
+    source: Sources = None,
     workers: Workers = None,
     end_token: Annotated[
         list[str] | None, typer.Option(help="An end-of-turn token to strip from queries, beyond the usual ones.")
@@ -41,7 +42,7 @@ def serve(
     from c3.rewards.server import RewardServer
     from c3.services.service import Limits
 
-    catalog = Catalog(verifier or (), parse_pairs(option, "--option"))
+    catalog = Catalog(verifier or (), parse_pairs(option, "--option"), parse_pairs(source, "--source"))
     limits = Limits(max_body_bytes=max_body_mb << 20, max_queue=max_queue)
     if spare_workers is None:
         spare_workers = max(_FEWEST_SPARE_WORKERS, workers or usable_cores())

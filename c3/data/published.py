@@ -74,7 +74,7 @@ def verifier_of_ability(row: Row) -> str | None:
 
 
 def refuse_row_without_key(row: Row) -> None:
-    """NuminaMath holds proofs, and APPS and TACO hold problems without tests."""
+    """NuminaMath holds proofs, and APPS, TACO and DeepCoder hold problems without tests."""
     if "problem" in row and ("question_type" in row or ("source" in row and "solution" in row)):
         if row.get("answer") in ("proof", "notfound") or (
             "problem_is_valid" in row and row.get("answer") in (None, "")
@@ -82,6 +82,8 @@ def refuse_row_without_key(row: Row) -> None:
             raise UnjudgeableRowError("it is a proof, or its publishers found no answer", field="answer")
         if "answer" not in row and "messages" in row and "solution" in row and not _BOX.search(str(row["solution"])):
             raise UnjudgeableRowError("the published solution has no boxed answer", field="solution")
+    if "problem" in row and row.get("tests") in ("[]", []) and "answer" not in row:
+        raise UnjudgeableRowError("it was published without tests", field="tests")
     if (
         "question" in row
         and "solutions" in row

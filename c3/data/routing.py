@@ -42,7 +42,7 @@ def verifier_made_for(row: Row) -> str | None:
         raise _ambiguous(specific, "has the fields of each")
     if specific:
         return specific[0]
-    if source:
+    if source and "answer" not in row:  # A task that maps this column has said what the rows are judged by.
         return verifier_of_ability(row) or _refuse_source(row, source)
     if not names:
         return None

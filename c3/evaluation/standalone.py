@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any
 
 from c3.data.question import Question
 from c3.environments.base import Environments
-from c3.errors import InputError
+from c3.errors import InputError, ProviderError
 from c3.evaluation import folder
 from c3.evaluation.endpoint import EndpointSampler, Quirks
 from c3.evaluation.endpoint_url import chat_url, public_url
@@ -23,7 +24,9 @@ from c3.mas.prompts import tokens_needed
 from c3.mas.rollout import Services
 from c3.mas.sampler import Sampler, Sampling, TokenSampler
 from c3.mas.team import Team
+from c3.mas.tree import REFUSED
 from c3.rewards.scorer import Scorer
+from c3.verifiers.base import STOPS_RUN, Verdict
 from openrlhf.cluster.device import default_dtype_name
 from openrlhf.run_folder.provenance import model_revision
 
@@ -146,6 +149,7 @@ class Evaluation:
                 resume=True,
                 batch_size=batch_size,
                 progress=progress,
+                on_errors=_report_errors,
             )
             for name, suite in self.suites.items():
                 metrics[f"eval/{name}/too_long"] = (
@@ -155,3 +159,10 @@ class Evaluation:
                     metrics.setdefault(f"eval/{name}/blocked", 0)
             folder.write_versioned(output / "metrics.json", {"model": self.model.name, "metrics": metrics})
         return metrics
+
+
+def _report_errors(errors: list[Verdict]) -> None:
+    if last := next((verdict for verdict in errors if STOPS_RUN in verdict.info), None):
+        raise ProviderError(f"{last.detail}. The answers so far are saved, and the same command goes on from them.")
+    for cause, count in Counter(verdict.detail for verdict in errors if REFUSED not in verdict.info).most_common(1):
+        print(f"warning: no verdict for {count} answers: {cause}", file=sys.stderr)

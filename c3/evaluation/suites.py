@@ -15,6 +15,7 @@ from c3.mas.rollout import NO_SERVICES, Services, grow_trees
 from c3.mas.sampler import Sampler, Sampling
 from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
+from c3.verifiers.base import Verdict
 
 
 def evaluate(
@@ -31,12 +32,14 @@ def evaluate(
     resume: bool = False,
     batch_size: int = 256,
     progress: Callable[[int, int], None] | None = None,
+    on_errors: Callable[[list[Verdict]], None] | None = None,
 ) -> dict[str, float]:
     """Metrics under the keys `eval/<suite>/<metric>`.
 
     Each question gets one greedy episode and, if `n` is above 1, `n` more at `sampling`. Trees are saved to `answers`
     after every `batch_size` questions. With `resume`, those already there are kept, unless a verifier failed on them;
     the caller must know that they come from the same model and settings. `progress` gets trees done and in all.
+    `on_errors` gets each batch's `error` verdicts, once its trees are saved.
     """
     questions = {question.id: question for suite in suites.values() for question in suite}
     modes = {"greedy": (1, Sampling(sampling.max_new_tokens, temperature=0.0))}
@@ -60,6 +63,8 @@ def evaluate(
             done |= fresh
             if answers is not None:
                 append_answers(answers, fresh)
+            if on_errors and (errors := [one for tree in trees for one in tree.verdicts if one.status == "error"]):
+                on_errors(errors)
 
     metrics: dict[str, float] = {}
     for name, suite in suites.items():

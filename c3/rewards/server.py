@@ -117,8 +117,9 @@ class RewardServer:
         return self.service.answer(request, count, submit, count_and_describe, heartbeats=heartbeats)
 
     def _from_item(self, item: Item) -> ScoreRequest:
-        specs = self._catalog.for_row(item.row) if item.verifier is None else self._catalog.resolve(item.verifier)
-        return ScoreRequest(specs, item.row, item.response, item.prompt)
+        row = clean_row(item.row, {}, ())
+        specs = self._catalog.for_row(row) if item.verifier is None else self._catalog.resolve(item.verifier)
+        return ScoreRequest(specs, row, item.response, item.prompt)
 
     def _from_query(self, query: str, prompt: str, label: object) -> ScoreRequest:
         row = self._row_of(label)

@@ -14,10 +14,11 @@ import pytest
 from typer.testing import CliRunner
 
 from c3.cli.main import app
-from c3.errors import InputError, SetupError
+from c3.errors import InputError, ProviderError, SetupError
 from c3.evaluation.endpoint_url import chat_url
 from c3.evaluation.folder import claimed
 from c3.evaluation.models import find_models
+from support.judge_standin import judge_variables
 from support.scripted_team import DUO
 
 KEY = "not-" + "a-real-key"
@@ -146,7 +147,18 @@ def test_verifier_errors_are_left_out_and_fail_the_command(server, tmp_path):
     write_rows([("1+1", "2"), ("2+2", "crash")])
     result = run(*server.flags, "-o", "out")
     assert (result.exit_code, saved(tmp_path / "out")["accuracy"], saved(tmp_path / "out")["errors"]) == (1, 1, 1)
-    assert "1 answers could not be judged" in result.stderr
+    assert "1 answers could not be judged" in result.stderr and "the judge is down" in result.stderr
+
+
+def test_a_judges_cap_ends_the_command_and_the_next_goes_on(server, tmp_path):
+    task = json.loads((tmp_path / "task.yaml").read_text())
+    task["environment"]["verifier"] = {"name": "judge", "rubric": ['Holds "5"'], "max_calls": 3}
+    (tmp_path / "task.yaml").write_text(json.dumps(task))
+    with judge_variables():
+        with pytest.raises(ProviderError, match="max_calls"):
+            run(*server.flags, "-o", "out", "--batch-size", "1")
+        assert run(*server.flags, "-o", "out").exit_code == 0
+    assert saved(tmp_path / "out")["accuracy"] == 0.25
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -20,6 +21,7 @@ from c3.rewards.verl import compute_score
 from c3.verifiers.base import Verdict, VerifierSpec
 from c3.verifiers.math.verifier import REQUEST_FOR_BOX, MathVerifier
 from c3.verifiers.requests import says_how_to_answer
+from support.reward_server import reward_server
 from support.shapes_math import DOUBLE, MIXED_VERL, chat, doubling_tests, numina, olympiad, verl_row
 from support.task_files import load_data, sums, write_jsonl
 
@@ -48,6 +50,20 @@ def test_an_unknown_source_is_refused_with_the_key_that_maps_it(posed):
     assert names(posed(rows, data_sources={"my/*": "match"})[0]) == ["match"]
     with pytest.raises(InputError, match="environment.data_sources.my"):
         posed(rows, data_sources={"my": "mach"})
+
+
+def test_a_task_that_maps_the_answer_of_an_unknown_source_keeps_math(posed):
+    rows = [verl_row("my/sums", "Halve 4.", "2", ability="logic")]
+    assert names(posed(rows, columns={"answer": "reward_model.ground_truth"})[0]) == ["math"]
+
+
+def test_the_server_takes_verls_rows():
+    rows = [MIXED_VERL.rows[0], verl_row("puzzles", "Halve 14.", "7", ability="logic")]
+    with reward_server("--source", "puzzles=math") as server:
+        reply = httpx.post(
+            f"{server.url}/score", json={"requests": [{"row": row, "response": "#### 7"} for row in rows]}, timeout=60
+        )
+    assert [verdict["reward"] for verdict in reply.json()["verdicts"]] == [1, 1]
 
 
 def test_a_sources_options_stay_with_its_rows(posed):
@@ -100,10 +116,10 @@ def test_init_gives_words_to_match_and_says_so(tmp_path):
 def test_rows_that_were_published_without_a_key_are_left_out_with_a_notice(tmp_path):
     proof = {**numina("Prove it.", "1"), "solution": "It is plain."}
     unfound = {"problem": "Find it.", "solution": "Hard.", "answer": "notfound", "question_type": "MCQ"}
-    write_jsonl(tmp_path / "rows.jsonl", [numina("Halve 4.", "2"), proof, unfound])
+    write_jsonl(tmp_path / "rows.jsonl", [numina("Halve 4.", "2"), proof, unfound, {"problem": "Add.", "tests": "[]"}])
     data = load_data(tmp_path, {"train_datasets": ["rows.jsonl"]})
     assert len(data.train["rows"]) == 1
-    assert "2 " in data.warnings[0] and "no boxed answer" in data.warnings[0]
+    assert "3 rows" in data.warnings[0] and "no boxed answer" in data.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from c3.data.literals import python_literal
 from c3.data.names import ANSWER_COLUMNS
 from c3.data.prompts import prompt_columns, read_messages, role_and_content
 from c3.errors import InputError
@@ -123,10 +123,9 @@ def _decoded(value: object, field: str) -> object:
     try:
         return json.loads(value)
     except (ValueError, RecursionError) as error:
-        try:
-            return ast.literal_eval(value.strip())
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        if (literal := python_literal(value.strip())) is None:
             raise InputError(f"it should hold a rubric as JSON text: {error}", field=field) from None
+        return literal
 
 
 def _criterion(item: object, field: str) -> Criterion:
