@@ -52,8 +52,8 @@ def doubling_tests():
     return json.dumps({"inputs": ["2\n", "5\n", "11\n"], "outputs": ["4\n", "10\n", "22\n"]})
 
 
-SAYS_MOSS = str([{"instruction_id": ["keywords:existence"], "kwargs": [{"keywords": ["moss"]}]}])
-TULU_MOSS = json.dumps({"func_name": "verify_keywords", "keyword_list": ["moss"], "N": None})
+IN_QUOTES = str([{"instruction_id": ["startend:quotation"], "kwargs": [None]}])
+TULU_IN_QUOTES = json.dumps({"func_name": "validate_quotation", "keyword_list": None, "N": None})
 DOUBLE = "```python\nprint(2 * int(input()))\n```"
 SQUARE = "```python\nprint(int(input()) ** 2)\n```"
 
@@ -63,12 +63,9 @@ MIXED_VERL = Shape(
     [
         *(verl_row("openai/gsm8k", f'{q} Give the answer after "####".', a) for q, a in PAIRS[:3]),
         *(verl_row("taco", f"Double the input ({n}). Use a Python fence.", doubling_tests(), "code") for n in "abc"),
-        *(
-            verl_row("ifeval", f"Describe a {n}, with the word moss.", SAYS_MOSS, "if")
-            for n in ("wall", "tree", "roof")
-        ),
+        *(verl_row("ifeval", f"Describe a {n} in double quotes.", IN_QUOTES, "if") for n in ("wall", "tree", "roof")),
     ],
-    [*(f"#### {answer}" for answer in ANSWERS[:3]), *[DOUBLE] * 3, *["It has moss on it."] * 3],
+    [*(f"#### {answer}" for answer in ANSWERS[:3]), *[DOUBLE] * 3, *['"It is green."'] * 3],
     [*["#### 3"] * 3, *[SQUARE] * 3, *["It is green."] * 3],
     suffix=".parquet",
     hidden=(ASKED,),
@@ -129,9 +126,13 @@ SHAPES = [
         [
             *({"messages": chat(q), "ground_truth": a, "dataset": "gsm8k"} for q, a in PAIRS[:2]),
             *({"messages": chat(q), "ground_truth": a, "dataset": "MATH"} for q, a in PAIRS[2:4]),
-            {"messages": chat("Describe a wall. Say moss."), "ground_truth": TULU_MOSS, "dataset": "ifeval"},
+            {
+                "messages": chat("Describe a wall in double quotes."),
+                "ground_truth": TULU_IN_QUOTES,
+                "dataset": "ifeval",
+            },
         ],
-        [*(f"So the answer is {answer}." for answer in ANSWERS[:4]), "It has moss on it."],
+        [*(f"So the answer is {answer}." for answer in ANSWERS[:4]), '"It is green."'],
         [*["So the answer is 3."] * 4, "It is green."],
         suffix=".parquet",
     ),
