@@ -21,6 +21,7 @@ from c3.rewards.scorer import ScoreRequest
 from c3.services.json_limits import load_json
 from c3.services.service import Limits, Service
 from c3.verifiers.base import Verdict
+from c3.verifiers.registry import BUILT_IN
 
 
 class Item(BaseModel):
@@ -119,6 +120,8 @@ class RewardServer:
     def _from_item(self, item: Item) -> ScoreRequest:
         row = clean_row(item.row, {}, ())
         specs = self._catalog.for_row(row) if item.verifier is None else self._catalog.resolve(item.verifier)
+        if any(spec.name not in BUILT_IN for spec in specs):
+            row |= item.row  # A user's verifier reads the columns as its client sent them.
         return ScoreRequest(specs, row, item.response, item.prompt)
 
     def _from_query(self, query: str, prompt: str, label: object) -> ScoreRequest:

@@ -66,6 +66,15 @@ def test_the_server_takes_verls_rows():
     assert [verdict["reward"] for verdict in reply.json()["verdicts"]] == [1, 1]
 
 
+def test_a_users_verifier_on_the_server_gets_the_columns_as_they_were_sent(tmp_path):
+    row = {"Answer": "7", "level": "3", "note": None}
+    (tmp_path / "r.py").write_text(f"def sees(row, response):\n    return {row!r}.items() <= row.items()\n")
+    with reward_server("--verifier", f"{tmp_path}/r.py:sees") as server:
+        body = {"requests": [{"row": row, "response": ""}]}
+        reply = httpx.post(f"{server.url}/score", json=body, trust_env=False, timeout=60)
+    assert reply.json()["verdicts"][0]["reward"] == 1
+
+
 def test_a_sources_options_stay_with_its_rows(posed):
     rows = [verl_row(source, "Halve 4.", "2") for source in ("aime24", "openai/gsm8k")]
     strict, usual = posed(rows, data_sources={"aime24": {"name": "math", "require_box": True}})
