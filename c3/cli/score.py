@@ -100,27 +100,24 @@ def _read(file: str, catalog: Catalog, columns: dict[str, str], thinking_opened:
 
     source = columns.pop("response", "response")
     source = known_name(source) or source
-    bad = BadRows()
-    try:
+    with BadRows() as bad:
         rows = list(read_rows(file, columns=columns, bad=bad))
-    except InputError as error:
-        raise (bad.error(error) if bad else error) from None
-    # In a table, a model's empty response is an empty cell, which the reader drops.
-    blank = "" if data_suffix(Path(file)) in (".csv", ".tsv") and any(source in row for _, row in rows) else None
-    requests = []
-    for number, row in rows:
-        try:
-            response, specs = _take_response(row, source, blank), catalog.for_row(row)
-            for spec in specs:
-                build_verifier(spec).check(row)
-            reads_row = all(build_verifier(spec).judges_answer for spec in specs)
-            prompt = templated_prompt(row) or (None if reads_row else question_text(row)) or ""
-        except InputError as error:
-            bad.add(with_flags(error).at(file, number))
-            continue
-        requests.append(ScoreRequest(specs, row, response, with_thinking_opened(prompt) if thinking_opened else prompt))
-    if bad:
-        raise bad.error()
+        # In a table, a model's empty response is an empty cell, which the reader drops.
+        blank = "" if data_suffix(Path(file)) in (".csv", ".tsv") and any(source in row for _, row in rows) else None
+        requests = []
+        for number, row in rows:
+            try:
+                response, specs = _take_response(row, source, blank), catalog.for_row(row)
+                for spec in specs:
+                    build_verifier(spec).check(row)
+                reads_row = all(build_verifier(spec).judges_answer for spec in specs)
+                prompt = templated_prompt(row) or (None if reads_row else question_text(row)) or ""
+            except InputError as error:
+                bad.add(with_flags(error).at(file, number))
+                continue
+            requests.append(
+                ScoreRequest(specs, row, response, with_thinking_opened(prompt) if thinking_opened else prompt)
+            )
     try:
         for warning in set_warnings(file, requests, is_detected=not catalog.given):
             print(f"warning: {flags_for_keys(warning)}", file=sys.stderr)

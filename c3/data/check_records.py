@@ -26,6 +26,7 @@ from c3.errors import InputError
 from c3.tasks.task import Task
 from c3.verifiers.base import VerifierSpec
 from c3.verifiers.user import ENTRY_POINT_GROUP
+from openrlhf.run_folder.provenance import file_sha256
 from openrlhf.run_folder.user_code import user_files
 
 FOLDER = ".checked"
@@ -100,8 +101,7 @@ class CheckRecords:
 
 def file_digest(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_sha256(path)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", file=path) from None
 

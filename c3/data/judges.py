@@ -119,10 +119,8 @@ class Judges:
         """Rows of one kind share one tuple."""
         key = id(of_set), id(own)
         if key not in self._filled:
-            self._filled[key] = (
-                self._decider_first(fill_auto(of_set, own)),
-                of_set,
-            )  # Kept, so that its id is not used again.
+            # `of_set` is kept, so that its id is not used again.
+            self._filled[key] = self._decider_first(fill_auto(of_set, own)), of_set
         return self._filled[key][0]
 
     def _detected(self, row: Row) -> Specs:

@@ -26,7 +26,7 @@ from c3.mas.sampler import Sampler, Sampling, TokenSampler
 from c3.mas.team import Team
 from c3.mas.tree import REFUSED
 from c3.rewards.scorer import Scorer
-from c3.verifiers.base import STOPS_RUN, Verdict
+from c3.verifiers.base import Verdict, stopping_verdict
 from openrlhf.cluster.device import default_dtype_name
 from openrlhf.run_folder.provenance import model_revision
 
@@ -162,7 +162,7 @@ class Evaluation:
 
 
 def _report_errors(errors: list[Verdict]) -> None:
-    if last := next((verdict for verdict in errors if STOPS_RUN in verdict.info), None):
+    if last := stopping_verdict(errors):
         raise ProviderError(f"{last.detail}. The answers so far are saved, and the same command goes on from them.")
     for cause, count in Counter(verdict.detail for verdict in errors if REFUSED not in verdict.info).most_common(1):
         print(f"warning: no verdict for {count} answers: {cause}", file=sys.stderr)

@@ -20,6 +20,8 @@ from c3.verifiers.thinking import split_thinking
 
 EPISODE_MESSAGES = "episode_messages"
 """The key in a row of the judged role's whole conversation, where that may have several turns."""
+ENVIRONMENT_REWARD = "environment"
+"""The label, among a verdict's rewards, of all that the environment paid."""
 _SCORING_THREADS = 512  # they only wait for the scorer, which sets the real limit
 
 
@@ -102,7 +104,7 @@ def _with_earnings(verdict: Verdict | None, earned: Ending) -> Verdict:
     verdict = verdict or Verdict(0.0, "correct" if earned.reward >= 1 else "incorrect")
     if verdict.reward is None:
         return verdict
-    info = {**verdict.info, "rewards": {**verdict.info.get("rewards", {}), "environment": earned.reward}}
+    info = {**verdict.info, "rewards": {**verdict.info.get("rewards", {}), ENVIRONMENT_REWARD: earned.reward}}
     if earned.logs:
         info["extra_logs"] = {**info.get("extra_logs", {}), **earned.logs}
     if earned.score is not None or FILTER_SCORE in info:

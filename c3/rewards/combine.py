@@ -11,7 +11,7 @@ from c3.verifiers.registry import reward_label
 
 
 def combine(specs: Sequence[VerifierSpec], verdicts: Sequence[Verdict]) -> Verdict:
-    """The weighted sum. It has the status of the first part that is no penalty, or `error` if any part has."""
+    """The weighted sum. It has the status of the deciding part, or `error` if any part has."""
     if not verdicts:
         return Verdict.error("the request names no verifier")
     rewards: dict[str, float] = {}
@@ -33,5 +33,9 @@ def combine(specs: Sequence[VerifierSpec], verdicts: Sequence[Verdict]) -> Verdi
     if any(FEEDBACK in part.info for part in failed):
         info[FEEDBACK] = " ".join(dict.fromkeys(map(feedback, failed)))
     detail = "; ".join(f"{reward_label(spec)}: {part.detail}" for spec, part in parts if part.detail)
-    decider = next((part for spec, part in parts if spec.weight >= 0), verdicts[0])
-    return Verdict(total, decider.status, detail, {**info, "rewards": rewards})
+    return Verdict(total, verdicts[deciding_index(specs)].status, detail, {**info, "rewards": rewards})
+
+
+def deciding_index(specs: Sequence[VerifierSpec]) -> int:
+    """Which reward decides accuracy: the first that is no penalty."""
+    return next((index for index, spec in enumerate(specs) if spec.weight >= 0), 0)

@@ -14,7 +14,7 @@ from c3.data.routing import AUTO, fill_auto, verifier_made_for
 from c3.errors import InputError, ProviderError
 from c3.rewards.pool import VerifierPool
 from c3.rewards.scorer import ScoreRequest
-from c3.verifiers.base import STOPS_RUN, Row, VerifierSpec
+from c3.verifiers.base import Row, VerifierSpec, stopping_verdict
 from c3.verifiers.registry import BUILT_IN, build_verifier, parse_verifiers, reward_label
 from c3.verifiers.special_tokens import Decoder, with_special_tokens, with_token_count
 from c3.verifiers.thinking import message_text, parsed_thinking, with_thinking_opened
@@ -78,14 +78,14 @@ class RewardFunction:
                 raise error.at(self.__name__, index + 1) from None
             requests[index] = self._request(specs, row, completion, token_ids[index])
         verdicts = dict(zip(requests, shared_pool(self._workers).score(list(requests.values())), strict=True))
-        if last := next((verdict for verdict in verdicts.values() if STOPS_RUN in verdict.info), None):
+        if last := stopping_verdict(verdicts.values()):
             raise ProviderError(last.detail)
         for detail in {verdict.detail for verdict in verdicts.values() if verdict.status == "error"}:
             logger.warning("%s gave no reward: %s", self.__name__, detail)
         return [verdicts[index].reward if index in verdicts else None for index in range(len(completions))]
 
     def _for_row(self, row: Row) -> Specs:
-        """None for a row that belongs to another of our reward functions."""
+        """Empty for a row that belongs to another of our reward functions."""
         names = {spec.name for spec in self._specs}
         named = row.get("verifier")
         if AUTO in names:

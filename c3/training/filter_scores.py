@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from c3.mas.judging import ENVIRONMENT_REWARD
+from c3.rewards.combine import deciding_index
 from c3.verifiers.base import FILTER_SCORE, Verdict, VerifierSpec
 from c3.verifiers.registry import reward_label
 
@@ -15,5 +17,4 @@ def filter_score(specs: Sequence[VerifierSpec], verdict: Verdict) -> float | Non
     if "answers" in verdict.info or FILTER_SCORE in verdict.info:  # These are known only as sums.
         return float(verdict.status == "correct")
     named: dict[str, float] = verdict.info.get("rewards", {})
-    decider = next((spec for spec in specs if spec.weight >= 0), specs[0])
-    return named.get(reward_label(decider), 0.0) + named.get("environment", 0.0)
+    return named.get(reward_label(specs[deciding_index(specs)]), 0.0) + named.get(ENVIRONMENT_REWARD, 0.0)

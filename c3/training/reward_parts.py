@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from c3.credit.group import decoupled_rewards
+from c3.mas.judging import ENVIRONMENT_REWARD
 from c3.mas.tree import Tree
 from c3.training.length_shaping import Shaping
 from c3.verifiers.base import Verdict, VerifierSpec
 from c3.verifiers.registry import reward_label
 from openrlhf.trainer.ppo_trainer_plugins import Group
-
-_ENVIRONMENT = "environment"
 
 
 def normalise_each_reward(group: Group, shapings: Sequence[Shaping]) -> None:
@@ -37,7 +36,7 @@ def _parts(specs: Sequence[VerifierSpec], verdict: Verdict | None) -> list[float
     if verdict is None or verdict.reward is None:
         return [0.0] * (len(specs) + 1)  # A plugin has given this episode a reward.
     named: dict[str, float] = verdict.info.get("rewards", {})
-    earned = named.get(_ENVIRONMENT, 0.0)
+    earned = named.get(ENVIRONMENT_REWARD, 0.0)
     if len(specs) == 1:  # A lone verifier's reward is not listed.
         return [(verdict.reward - earned) / (specs[0].weight or 1), earned]
     return [*(named.get(reward_label(spec), 0.0) for spec in specs), earned]

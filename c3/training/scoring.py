@@ -12,7 +12,7 @@ from c3.data.question import Question
 from c3.errors import InputError
 from c3.rewards.scorer import Scorer, ScoreRequest
 from c3.tasks.documents import read_document
-from c3.verifiers.base import STOPS_RUN, Verdict, VerifierSpec
+from c3.verifiers.base import Verdict, VerifierSpec, stopping_verdict
 from openrlhf.settings import Settings
 from openrlhf.trainer.cluster import has_cluster, living_nodes
 from openrlhf.utils.errors import StopTraining
@@ -91,7 +91,7 @@ class ErrorWatch:
     def add(self, verdicts: Iterable[Verdict], per_prompt: int = 1) -> None:
         """The verdicts of one prompt are neighbours."""
         fresh = [(next(self._numbers) // per_prompt, verdict) for verdict in verdicts]
-        if last := next((verdict for _, verdict in fresh if STOPS_RUN in verdict.info), None):
+        if last := stopping_verdict(verdict for _, verdict in fresh):
             raise StopTraining(last.detail)
         self._recent = deque([*self._recent, *fresh], maxlen=max(_SMALLEST_WINDOW, 2 * per_prompt))
         seen = max(fresh, list(self._recent), key=len)

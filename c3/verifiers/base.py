@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -196,6 +196,15 @@ def response_parts(row: Row, response: str, prompt: str = "") -> Parts:
     return split_thinking(response, prompt or templated_prompt(row), _special_tokens(row))
 
 
+def cut_off_verdict(info: Mapping[str, object] | None = None, reward: float = 0.0) -> Verdict:
+    return Verdict(reward, "malformed", "it was cut off while thinking", {**(info or {}), THINKING_CUT: True})
+
+
+def stopping_verdict(verdicts: Iterable[Verdict]) -> Verdict | None:
+    """The first after which no call can succeed."""
+    return next((verdict for verdict in verdicts if STOPS_RUN in verdict.info), None)
+
+
 def templated_prompt(row: Row) -> str:
     """The row's prompt if it ends in a chat template's tag of thinking; else empty."""
     return next((text for name in PROMPT_COLUMNS if isinstance(text := row.get(name), str) and ends_in_tag(text)), "")
@@ -218,8 +227,7 @@ def _on_answer(verify: _Verify, reads_answer_tags: bool) -> _Verify:
         parts = response_parts(row, str(response), response.prompt if isinstance(response, _Prompted) else "")
         verdict = verify(self, row, parts.answer if reads_answer_tags else marked_answer(parts.answer))
         if parts.cut_off:  # The empty answer's `info` is kept, since metrics read it.
-            info = {key: value for key, value in verdict.info.items() if key != FEEDBACK}
-            return Verdict(0.0, "malformed", "it was cut off while thinking", {**info, THINKING_CUT: True})
+            return cut_off_verdict({key: value for key, value in verdict.info.items() if key != FEEDBACK})
         return verdict
 
     return verify_answer

@@ -6,7 +6,7 @@ import math
 from typing import Literal
 
 from c3.errors import InputError
-from c3.verifiers.base import FEEDBACK, THINKING_CUT, Row, Verdict, Verifier, response_parts
+from c3.verifiers.base import FEEDBACK, Row, Verdict, Verifier, cut_off_verdict, response_parts
 from c3.verifiers.row_fields import scalar_text
 from c3.verifiers.special_tokens import RESPONSE_TOKENS
 from c3.verifiers.thinking import marked_answer
@@ -47,7 +47,7 @@ class LengthVerifier(Verifier):
         parts = response_parts(row, response, prompt)
         # Otherwise giving up would beat a long try at a hard question.
         if parts.cut_off:
-            return Verdict(0.0, "malformed", "it was cut off while thinking", {**info, THINKING_CUT: True})
+            return cut_off_verdict(info)
         if not marked_answer(parts.answer).strip():
             return Verdict(0.0, "malformed", "the response has no answer", info)
         size = f"{'an estimated ' * is_estimate}{length} {self._unit}"

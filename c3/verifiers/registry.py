@@ -18,6 +18,7 @@ from pathlib import Path
 from c3.errors import InputError, nearest
 from c3.user_code import split_file_name
 from c3.verifiers.base import INSTRUCTION, WHOLE_TEXT, Row, Verifier, VerifierSpec
+from c3.verifiers.row_fields import folded_names
 from c3.verifiers.user import ENTRY_POINT_GROUP, entry_point_names, load_user_object, wrap_function
 
 BUILT_IN = {
@@ -82,7 +83,7 @@ def matching_verifiers(row: Row) -> list[str]:
 
 @functools.lru_cache(maxsize=256)
 def _candidates(columns: tuple[str, ...]) -> list[tuple[str, Callable[[Row], bool]]]:
-    folded = [re.sub(r"[\s_-]", "", str(column)).casefold() for column in columns]
+    folded = folded_names(dict.fromkeys(columns))
     names = [name for name in _DETECTED if any(re.fullmatch(_TELLING_COLUMNS.get(name, ".*"), one) for one in folded)]
     return [(name, built_in_class(name).matches) for name in names]
 

@@ -14,7 +14,8 @@ from types import CodeType
 from c3.verifiers.code.statements import defines
 
 IMPORTS = (ast.Import, ast.ImportFrom)
-DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 _BUILT_INS = frozenset(vars(builtins))
 _CONVERSIONS = "abs all any bool dict float frozenset int isinstance len list range round set sorted str tuple".split()
 # Published tests count on the solution's imports. Taken from an answer, these could be anything.

@@ -6,11 +6,12 @@ import ast
 import re
 from collections.abc import Sequence
 
+from c3.verifiers.code.names import FUNCTIONS
+
 _OWN_FIXTURES = frozenset(
     "self cls request pytestconfig monkeypatch capsys capsysbinary capteesys capfd capfdbinary caplog recwarn subtests "
     "tmp_path tmp_path_factory tmpdir tmpdir_factory".split()
 )
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _PYTESTS_DECORATOR = re.compile(r"(?:pytest\.)?(?:mark\.|fixture\b)|staticmethod$")
 _SKIP = re.compile(r"(?:(?:pytest\.)?mark|unittest)\.skip\b")
 _BY_NAME = re.compile(r"\b(?:patch|monkeypatch\.setattr)\('(\w+)\.\w|^(?:\w+ = )?pytest\.importorskip\('(\w+)", re.M)
@@ -21,7 +22,7 @@ def missing_fixture(tree: ast.Module, tests: Sequence[ast.AST]) -> str | None:
     wanted = [name for test in tests for name in _parameters(test, False) if name not in _OWN_FIXTURES]
     known: set[str] = set()
     for node in ast.walk(tree) if wanted else ():
-        if isinstance(node, _FUNCTIONS):
+        if isinstance(node, FUNCTIONS):
             known.add(node.name)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             known.add(node.id)
@@ -43,7 +44,7 @@ def _parameters(node: ast.AST, is_wrapped: bool) -> list[str]:
     is_wrapped = is_wrapped or not all(map(_PYTESTS_DECORATOR.match, _decorators(node)))
     if isinstance(node, ast.ClassDef):
         return [name for inner in node.body for name in _parameters(inner, is_wrapped)]
-    if not isinstance(node, _FUNCTIONS) or not node.name.startswith("test"):
+    if not isinstance(node, FUNCTIONS) or not node.name.startswith("test"):
         return []
     names = [one.arg for one in node.args.args[: len(node.args.args) - len(node.args.defaults)]]
     # Another decorator, such as `patch`, may pass any of them.

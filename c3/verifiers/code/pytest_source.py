@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from c3.verifiers.code.names import DEFINITIONS, IMPORTS
+from c3.verifiers.code.names import DEFINITIONS, FUNCTIONS, IMPORTS
 from c3.verifiers.code.statements import free_names, parse_python
 
 MODULE = "solution"
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _RUNS_ITSELF = re.compile(r"if .*__name__.*__main__|if .*__main__.*__name__|(?:\S+\()?(?:pytest|unittest)\.main\(")
 # With none of these, running a file's tests is calling its functions in turn.
 _NEEDS_PYTEST = re.compile(
@@ -70,7 +69,7 @@ class PytestSource:
 
 
 def _is_test(node: ast.AST) -> bool:
-    if isinstance(node, _FUNCTIONS):
+    if isinstance(node, FUNCTIONS):
         is_fixture = any("fixture" in ast.unparse(decorator).partition("(")[0] for decorator in node.decorator_list)
         return node.name.startswith("test") and not is_fixture
     if not isinstance(node, ast.ClassDef):

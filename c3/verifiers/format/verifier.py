@@ -9,11 +9,11 @@ from c3.errors import InputError
 from c3.verifiers.base import (
     FEEDBACK,
     SPECIAL_TOKENS,
-    THINKING_CUT,
     Message,
     Row,
     Verdict,
     Verifier,
+    cut_off_verdict,
     response_parts,
 )
 from c3.verifiers.format.patterns import PATTERN_SECONDS, compiled
@@ -112,7 +112,7 @@ class FormatVerifier(Verifier):
         row = {**row, SPECIAL_TOKENS: tokens}
         parts = response_parts(row, response, prompt)
         if parts.cut_off:
-            return Verdict(0.0, "malformed", "it was cut off while thinking", {THINKING_CUT: True})
+            return cut_off_verdict()
         is_opened = response_parts(row, "", prompt).cut_off
         whole = _with_think_tags(without_markup(response, tokens), parts, is_opened)
         is_closed = not is_opened and ends_in_tag(prompt)  # The template turned thinking off.

@@ -6,14 +6,13 @@ import math
 import re
 from decimal import Decimal
 
-from c3.data.literals import python_literal
 from c3.data.names import ANSWER_COLUMNS, PROMPT_COLUMNS
 from c3.data.prompts import role_and_content
 from c3.data.published import is_for_a_trainer
-from c3.data.strict_json import parse_json
 from c3.errors import InputError
 from c3.verifiers.base import Row
 from c3.verifiers.math import marks
+from c3.verifiers.row_fields import nested
 
 _LONGEST_GOLD = 1000
 _EMPTY_BOX = re.compile(r"\\boxed\s*\{\s*\}")
@@ -31,16 +30,9 @@ def gold_answers(row: Row) -> list[str]:
         raise InputError(f"the gold answer is missing; looked in {', '.join(ANSWER_COLUMNS)}", field="answer")
     value = row[column]
     if isinstance(value, str) and value.startswith(("['", '["')):  # As a table, or Skywork's rows, hold a list.
-        value = _listed(value)
+        value = nested(value)
     golds = [_gold(item, column) for item in (value if isinstance(value, list) and value else [value])]
     return [as_list(", ".join(golds))] if has_several_answers(row) else golds
-
-
-def _listed(text: str) -> object:
-    try:
-        return parse_json(text)
-    except InputError:
-        return python_literal(text) or text
 
 
 def as_list(answers: str) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 
 from c3.data.prompts import prompt_columns, read_messages
 from c3.errors import InputError, SetupError
-from c3.verifiers.base import SPECIAL_TOKENS, THINKING_CUT, Message, Row, Verdict, Verifier, response_parts
+from c3.verifiers.base import SPECIAL_TOKENS, Message, Row, Verdict, Verifier, cut_off_verdict, response_parts
 from c3.verifiers.thinking import without_markup
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class RewardModelVerifier(Verifier):
         info = {"tokens_dropped": text.dropped} if text.dropped else {}
         # The scale is the model's own, so 0 may be a high reward. No answer is scored as the empty answer.
         if parts.cut_off and not self.whole_text:
-            return Verdict(reward, "malformed", "it was cut off while thinking", {**info, THINKING_CUT: True})
+            return cut_off_verdict(info, reward)
         if not answer.strip():
             return Verdict(reward, "malformed", "the answer is empty", info)
         return Verdict(reward, "correct" if reward > self._threshold else "incorrect", info=info)
