@@ -63,6 +63,7 @@ format: setup
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/c3 data schema > configs/task.schema.json
+	$(BIN)/python scripts/settings_page.py > docs/settings.md
 	$(BIN)/python scripts/audit/upstream_diff.py
 
 release-check: setup

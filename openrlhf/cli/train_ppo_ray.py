@@ -11,6 +11,7 @@ from c3.tasks.settings import trainer_flags
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
 from openrlhf.run_folder.metadata import redact_text, secret_values
 from openrlhf.settings import flat
+from openrlhf.settings.help import help_text
 from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.utils.errors import RunError, UsageError
 
@@ -19,8 +20,8 @@ def main(argv: Sequence[str]) -> int:
     """The exit status: 0 done, 1 failed, 2 bad input, 75 or 130 stopped by a signal."""
     secrets = secret_values(argv, {})
     try:
-        if not argv or {"-h", "--help"} & set(argv):
-            trainer_flags().parser.print_help()
+        if not argv or any(word == "-h" or word.partition("=")[0] == "--help" for word in argv):
+            print(_help(argv))
             return 0 if argv else 2
         tasks = [words for name, words in split_flags(argv) if name in ("task", "c3_task")]
         if not tasks:
@@ -39,6 +40,19 @@ def main(argv: Sequence[str]) -> int:
             raise
         print(f"error: {message}", file=sys.stderr)
         return 1
+
+
+def _help(argv: Sequence[str]) -> str:
+    """With the flags of the plugins that the command line or its task names."""
+    # The first flag takes any stray words, which are no reason to refuse help.
+    flags = split_flags(["--", *("--help" if word == "-h" else word for word in argv)])
+    plugins = [word for name, words in flags if name == "plugin" for word in words]
+    for task in [word for name, words in flags if name in ("task", "c3_task") for word in words][-1:]:
+        try:
+            plugins = [*load_task(task).plugins, *plugins]
+        except InputError as error:
+            print(f"warning: {error}", file=sys.stderr)
+    return help_text(trainer_flags(tuple(plugins)).parser, dict(flags).get("help", []))
 
 
 def _run_task(name: str, argv: Sequence[str], secrets: list[str]) -> int:

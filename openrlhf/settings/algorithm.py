@@ -68,14 +68,14 @@ class Teams(Section, frozen=True):
         "auto", "auto is MAGRPO for a team, or MAPPO at a budget of 1", alias="marl_algorithm"
     )
     policy_sharing: Literal["shared", "per_role"] = setting(
-        "shared", "one model, or one a role", alias="policy_sharing_mode"
+        "shared", "one model, or one per role", alias="policy_sharing_mode"
     )
     models_by_role: str | None = setting(
         None, 'JSON such as {"actor": "org/model"}, or a file of it', alias="pretrain_by_role_json"
     )
     model_pattern: str | None = setting(None, "a model name with {role} in it", alias="pretrain_by_role_pattern")
     share_thinking: bool = setting(False, "teammates and critics read a role's thinking too", alias="share_thinking")
-    fanout: str | None = setting(None, "alternatives a role, such as 2,4", alias="c3_fanout", metavar="LIST")
+    fanout: str | None = setting(None, "alternatives per role, such as 2,4", alias="c3_fanout", metavar="LIST")
     credit_variant: Literal["reward_only", "value_assisted", "value_only"] = setting(
         "reward_only", "how the Q critic enters", alias="c3_credit_variant"
     )
@@ -87,7 +87,7 @@ class Teams(Section, frozen=True):
     q_batch_size: int = setting(512, "examples in a Q critic's update", COUNT, alias="q_critic_train_batch_size")
     q_loss: Literal["bce", "mse"] = setting("bce", "the Q critic's loss", alias="c3_critic_loss_type")
     q_max_len: int = setting(2560, "the last tokens that the Q critic reads", COUNT, alias="critic_ctx_limit")
-    q_updates: int = setting(8, "the Q critic's updates a step", COUNT, alias="critic_train_steps_per_iter")
+    q_updates: int = setting(8, "the Q critic's updates per step", COUNT, alias="critic_train_steps_per_iter")
     critic_warmup_steps: int = setting(
         0, "first steps in which only a critic learns", NOT_NEGATIVE, alias="critic_warmup_steps"
     )

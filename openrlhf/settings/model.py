@@ -34,7 +34,9 @@ class Settings(Section, frozen=True):
         in_files=False,
     )
     preset: str | None = setting(None, "a packaged preset (one_gpu, two_gpus, multi_node) or a file of settings")
-    recipe: Recipe | None = setting(None, "a paper's settings, which lie under the task's own keys and the flags")
+    recipe: Recipe | None = setting(
+        None, "a paper's settings, such as dapo; the task's own keys and the flags override them"
+    )
     plugin: tuple[str, ...] = setting((), "trainer plugins, as module:Class or file.py:Class", in_files=False)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "where models run; auto takes GPUs if there are any")
     trust_remote_code: bool = setting(False, "run code from the model's repository")

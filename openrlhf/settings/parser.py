@@ -1,4 +1,4 @@
-"""The trainer's flags and their help, made from the model. Plugins add theirs to the same parser."""
+"""The trainer's flags, made from the model. Plugins add theirs to the same parser."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import argparse
 import json
 from typing import NoReturn
 
-from openrlhf.settings.catalog import ENTRIES, Entry
+from openrlhf.settings.catalog import ENTRIES
 from openrlhf.utils.errors import UsageError
 
 _WITHOUT_TASK = "only without a task"
@@ -26,19 +26,15 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="python -m openrlhf.cli.train_ppo_ray",
-        usage="%(prog)s --task FILE [FLAG ...]",
-        description="Defaults are those of a run with a task. Without one, upstream's flags have upstream's defaults.",
-    )
+    parser = _Parser(prog="python -m openrlhf.cli.train_ppo_ray", usage="%(prog)s --task FILE [FLAG ...]")
     headings = dict.fromkeys([*(entry.heading for entry in ENTRIES.values()), _WITHOUT_TASK])
     groups = {heading: parser.add_argument_group(heading) for heading in headings}
     for entry in ENTRIES.values():
-        usage = entry.usage
+        usage, description = entry.usage, entry.description.replace("%", "%%")
         add = groups[_WITHOUT_TASK if usage.refused else entry.heading].add_argument
         flags = [f"--{name}" for name in (entry.name, usage.alias) if name]
         if entry.value_type is bool:
-            add(*flags, action="store_true", default=entry.default, help=_help(entry))
+            add(*flags, action="store_true", default=entry.default, help=description)
         else:
             add(
                 *flags,
@@ -47,18 +43,9 @@ def build_parser() -> argparse.ArgumentParser:
                 choices=entry.choices,
                 default=entry.default,
                 metavar=usage.metavar or (None if entry.choices else _METAVARS[entry.value_type]),
-                help=_help(entry),
+                help=description,
             )
         if usage.negation:
             negation = f"--{entry.name.rpartition('.')[0]}.{usage.negation}"
             add(negation, dest=entry.name, action="store_false", help=f"turn {entry.name} off")
     return parser
-
-
-def _help(entry: Entry) -> str:
-    values = entry.default if isinstance(entry.default, tuple) else (entry.default,)
-    shown = " ".join(
-        "on" if value is True else str(value) for value in values if value is not None and value is not False
-    )
-    notes = "; ".join(filter(None, (entry.usage.within.words, shown and f"default: {shown}")))
-    return (f"{entry.description} ({notes})" if notes else entry.description).replace("%", "%%")

@@ -10,10 +10,10 @@ _COLUMNS = "name the column under environment.columns"
 
 
 class Rollout(Section, frozen=True):
-    batch_size: int = setting(8, "prompts in a step", COUNT, old="rollout_batch_size")
+    batch_size: int = setting(8, "prompts per step", COUNT, old="rollout_batch_size")
     n_samples_per_prompt: int = setting(8, "answers that are scored for each prompt", COUNT, old="n_samples_per_prompt")
     max_new_tokens: int | None = setting(
-        None, "the longest response; unset, all that data.max_len leaves", COUNT, old="generate_max_len"
+        None, "the most tokens in a response; unset, all that data.max_len leaves", COUNT, old="generate_max_len"
     )
     temperature: float = setting(1.0, "divides the logits, in sampling and in training", POSITIVE, old="temperature")
     top_p: float = setting(
@@ -53,7 +53,7 @@ class Data(Section, frozen=True):
         None, "a file with the chat template to use instead of the model's", alias="chat_template"
     )
     chat_template_kwargs: dict[str, object] | None = setting(
-        None, "the chat template's arguments", alias="chat_template_kwargs"
+        None, 'the chat template\'s arguments, such as {"enable_thinking": false}', alias="chat_template_kwargs"
     )
     apply_chat_template: bool = setting(
         False, "pose prompts as chats, as a task always does", old="apply_chat_template"

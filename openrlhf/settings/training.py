@@ -13,7 +13,7 @@ class Train(Section, frozen=True):
     max_epochs: int = setting(1, "passes over each step's rows", COUNT, old="max_epochs")
     batch_size: int | None = setting(None, "rows in an update; unset, all of a step's", COUNT, old="train_batch_size")
     updates_per_step: int = setting(
-        1, "updates that a step's prompts are divided among, unless batch_size is set; at most one a prompt", COUNT
+        1, "updates that a step's prompts are divided among, unless batch_size is set; at most one per prompt", COUNT
     )
     micro_batch_size: int | None = setting(None, "the most rows in a pass", COUNT, old="micro_train_batch_size")
     max_tokens_per_gpu: int | None = setting(

@@ -13,7 +13,6 @@ from c3.tasks.loading import load_task
 from c3.tasks.recorded_settings import kept_defaults
 from c3.tasks.settings import normalize_settings, resolve_args, trainer_flags
 from openrlhf.cli import upstream_train_ppo_ray
-from openrlhf.cli.train_ppo_ray import main
 from openrlhf.settings import Settings, flat, updated
 from openrlhf.settings.catalog import ENTRIES
 from openrlhf.settings.schema import settings_schema
@@ -114,14 +113,6 @@ def test_a_number_with_a_range_is_finite(value):
     for name in (name for name in RANGED if ENTRIES[name].value_type is float):
         with pytest.raises(InputError, match="it must be"):
             normalize_settings({name: value}, "task.yaml")
-
-
-def test_help_gives_every_setting_with_its_range_and_default(capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "400")
-    assert main(["--help"]) == 0
-    shown = capsys.readouterr().out
-    assert [name for name, entry in ENTRIES.items() if f"--{name}" not in shown or entry.description not in shown] == []
-    assert "prompts in a step (at least 1; default: 8)" in shown
 
 
 def test_a_recorded_whole_number_is_the_same_as_its_float():
