@@ -13,7 +13,7 @@ Each setting is a flag of the trainer, such as `--actor.adam.lr 1e-5`, and a key
 The trainer's `--help` shows the usual ones, `--help WORD` searches them, and `--help all` adds their other names.
 Give `--task` or `--plugin` too, to see the flags of plugins.
 {DEFAULTS_NOTE}
-A derived value follows from the model and the machine, and `--dry_run` prints it."""
+A derived value follows from the model and the machine, as [memory.md](memory.md) describes."""
 
 
 def settings_page() -> str:

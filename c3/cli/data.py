@@ -41,7 +41,7 @@ def generate(
     name: Annotated[str, typer.Argument(help="A generator; see c3 data list.")],
     out: Annotated[Path | None, typer.Option(help="A JSONL file to write. Default: standard output.")] = None,
     count: Annotated[int | None, typer.Option(min=1, help="How many rows. Default: 512.")] = None,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same rows.")] = 0,
     split: Annotated[str, typer.Option(help="train or test; they share no prompt.")] = "train",
     option: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the generator.")] = None,
     force: Force = False,

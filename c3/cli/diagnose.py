@@ -22,7 +22,7 @@ def diagnose(
     questions: Annotated[int, typer.Option(min=1, help="How many to take from the eval suites.")] = 50,
     candidates: Annotated[int, typer.Option(min=2, help="Messages sampled from each frozen context.")] = 8,
     replays: Annotated[int, typer.Option(min=2, help="Independent episodes from each candidate.")] = 4,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="Seeds the sampling.")] = 0,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: RUN/diagnostics.json.")] = None,
 ) -> None:
     """Measure the credit of each role or turn: its fidelity, within-context variance and influence, by replays."""
