@@ -14,10 +14,12 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders, finished or in progress.")],
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Run folders, finished or not, or a folder that holds runs.")
+    ],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="Default: report.html in the run folder, or here for several runs."),
+        typer.Option("--output", "-o", help="Default: report.html in the folder, or here for several."),
     ] = None,
 ) -> None:
     """Write one self-contained HTML page about runs. It has curves, warnings, verdicts, rollouts and settings."""

@@ -25,6 +25,8 @@ class Series:
     points: Points
     low: Points = field(default_factory=list)
     high: Points = field(default_factory=list)
+    whole_until: float = math.inf
+    """After this step a mean rests on fewer seeds, and is dashed."""
 
 
 @dataclass(frozen=True)
@@ -86,10 +88,13 @@ def line_chart(title: str, series: Sequence[Series]) -> Chart:
     for one, points, band in drawn:
         if band:
             marks.append(axes.mark("band", one.colour, band))
-        if len(points) >= _FEWEST_SMOOTHED:
-            marks += [axes.mark("raw", one.colour, points), axes.mark("line", one.colour, _smoothed(one.points))]
-        else:
-            marks.append(axes.mark("line", one.colour, points))
+        if is_long := len(points) >= _FEWEST_SMOOTHED:
+            marks.append(axes.mark("raw", one.colour, points))
+        line = _smoothed(one.points) if is_long else points
+        whole = [point for point in line if point[0] <= one.whole_until]
+        marks.append(axes.mark("line", one.colour, whole))
+        if rest := line[len(whole) :]:
+            marks.append(axes.mark("fewer", one.colour, whole[-1:] + rest))
         if len(points) <= _MOST_DOTS:
             dots += [Dot(one.colour, axes.x(step), axes.y(value), step, value) for step, value in points]
     return axes.chart(title, marks, dots, [(one.colour, one.label, one.points[-1][1]) for one in series])

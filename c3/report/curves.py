@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import get_args
 
 from c3.environments.base import CallStatus
 from c3.mas.tree import End
 from c3.report.charts import Chart, Series, line_chart, stacked_chart
+from c3.report.groups import Group
 from c3.report.run import Run, series_colour
 from c3.verifiers.base import Status
 
@@ -41,7 +43,8 @@ class Curves:
     left_out: int
 
 
-def draw_curves(runs: Sequence[Run]) -> Curves:
+def draw_curves(groups: Sequence[Group]) -> Curves:
+    runs = [run for group in groups for run in group.runs]
     evaluations = {
         key: f"{suite}: {key.rpartition('/')[2].replace('reward_mean', 'reward')}"
         for run in runs
@@ -58,26 +61,37 @@ def draw_curves(runs: Sequence[Run]) -> Curves:
     )
     named = [(run, f"{run.name}: " if len(runs) > 1 else "") for run in runs]
     return Curves(
-        learning=_lines(runs, learning),
-        health=_lines(runs, _HEALTH),
-        episodes=_lines(runs, _EPISODES) + [chart for run, prefix in named for chart in _shares(run, prefix)],
+        learning=_lines(groups, learning),
+        health=_lines(groups, _HEALTH),
+        episodes=_lines(groups, _EPISODES) + [chart for run, prefix in named for chart in _shares(run, prefix)],
         by_run=[chart for run, prefix in named for chart in _stacks(run, prefix)],
-        others=_lines(runs, {key: key for key in others[:MOST_OTHER_CHARTS]}),
+        others=_lines(groups, {key: key for key in others[:MOST_OTHER_CHARTS]}),
         left_out=len(others[MOST_OTHER_CHARTS:]),
     )
 
 
-def _lines(runs: Sequence[Run], titles: dict[str, str]) -> list[Chart]:
-    charts = []
-    for key, title in titles.items():
-        series = [
-            Series(run.name, run.colour, *(run.metrics.points(key + end) for end in ("", "_low", "_high")))
-            for run in runs
-            if run.metrics.points(key)
-        ]
-        if series:
-            charts.append(line_chart(title, series))
-    return charts
+def _lines(groups: Sequence[Group], titles: dict[str, str]) -> list[Chart]:
+    drawn = {key: [series for group in groups if (series := _series(group, key))] for key in titles}
+    return [line_chart(title, drawn[key]) for key, title in titles.items() if drawn[key]]
+
+
+def _series(group: Group, key: str) -> Series | None:
+    """A run over its own interval, or the mean of several seeds over their range."""
+    runs = [run for run in group.runs if run.metrics.points(key)]
+    if not runs:
+        return None
+    if len(group.runs) == 1:
+        return Series(group.name, group.colour, runs[0].metrics.points(key), *runs[0].interval(key))
+    by_step = group.by_step(key)
+    several = {step: values for step, values in by_step.items() if len(values) > 1}
+    return Series(
+        group.name,
+        group.colour,
+        [(step, fmean(values)) for step, values in by_step.items()],
+        [(step, min(values)) for step, values in several.items()],
+        [(step, max(values)) for step, values in several.items()],
+        whole_until=min(run.metrics.last_step or 0 for run in group.runs),
+    )
 
 
 def _shares(run: Run, prefix: str) -> Iterator[Chart]:
@@ -95,7 +109,7 @@ def _shares(run: Run, prefix: str) -> Iterator[Chart]:
         if series:
             yield stacked_chart(prefix + title, series, are_shares=True)
         elif zeros:
-            yield from _lines([run], {measured: prefix + title})
+            yield from _lines([Group(run.name, run.colour, [run])], {measured: prefix + title})
 
 
 def _stacks(run: Run, prefix: str) -> list[Chart]:

@@ -17,25 +17,31 @@ from markupsafe import Markup
 from c3.report import charts
 from c3.report.browser import fill_shelves, shorten
 from c3.report.curves import draw_curves
-from c3.report.findings import find_troubles
+from c3.report.findings import Finding, find_troubles
+from c3.report.groups import Group, group_runs
 from c3.report.run import Run, load_runs
 from c3.report.tables import check_tables, headline_changes, setting_rows
 from c3.verifiers.base import Status
 
 
 def render_report(folders: Sequence[Path]) -> str:
-    """One HTML page for the given run folders, finished or not."""
-    runs = load_runs(folders)
-    differing, shared = setting_rows(runs)
+    """One HTML page for the given run folders, finished or not, and folders of runs."""
+    groups = group_runs(load_runs(folders))
+    runs = [run for group in groups for run in group.runs]
+    alone = [Group(run.name, run.colour, [run]) for run in runs]
+    differing, shared = setting_rows(groups)
     script = _asset("report.js")
     return (
         _environment()
         .get_template("report.html")
         .render(
             runs=runs,
-            headlines=headline_changes(runs),
-            findings=[(run, finding) for run in runs for finding in find_troubles(run)],
-            curves=draw_curves(runs),
+            groups=groups,
+            headlines=headline_changes(groups),
+            alone=alone,
+            headlines_alone=headline_changes(alone),
+            findings=[entry for group in groups for entry in _findings(group)],
+            curves=draw_curves(groups),
             check_tables=[(run, table) for run in runs for table in check_tables(run)],
             differing=differing,
             shared=shared,
@@ -46,6 +52,15 @@ def render_report(folders: Sequence[Path]) -> str:
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
     )
+
+
+def _findings(group: Group) -> list[tuple[Run, Finding, list[Run]]]:
+    """Each trouble once a group: the first run that has it, its evidence, and the other runs that have it."""
+    found: dict[str, list[tuple[Run, Finding]]] = {}
+    for run in group.runs:
+        for finding in find_troubles(run):
+            found.setdefault(finding.title, []).append((run, finding))
+    return [(*first, [run for run, _ in others if run is not first[0]]) for first, *others in found.values()]
 
 
 def _environment() -> Environment:
@@ -71,7 +86,7 @@ def _number(value: float | None) -> str:
     return f"{value:,.0f}" if 1_000 <= abs(value) < 1e7 else f"{value:.3g}"
 
 
-def _duration(run: Run) -> str:
-    """From its start to its latest step, pauses between resumes included."""
-    times = run.metrics.values("time")
-    return str(timedelta(seconds=max(0, round(times[-1] - run.description["created"])))) if times else "–"
+def _duration(runs: Sequence[Run]) -> str:
+    """Of the longest run, from its start to its latest step, pauses between resumes included."""
+    spans = [time - run.description["created"] for run in runs for time in run.metrics.values("time")[-1:]]
+    return str(timedelta(seconds=max(0, round(max(spans))))) if spans else "–"

@@ -83,9 +83,11 @@ class Sample:
     errors: Counter[str] = field(default_factory=Counter)
     questions_by_answer: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     """Keyed by the answer's hash, since an evaluation's answers can be many and long."""
+    rewards_are_rates: bool = True
 
     def count(self, tree: SavedTree) -> None:
         self.tree_count += 1
+        self.rewards_are_rates &= all(0 <= reward <= 1 for reward in tree.rewards)
         for node in tree.nodes:
             for result in node.results if tree.mode != "sampled" else ():
                 # A bad call's name is whatever the model wrote.

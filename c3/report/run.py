@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from c3.errors import InputError
-from c3.report.metrics import Metrics, read_metrics
+from c3.report.metrics import Metrics, Points, read_metrics
 from c3.report.rollouts import Sample, read_samples
 from openrlhf.run_folder.metadata import RunMetadataError, read_run
 from openrlhf.run_folder.record import RunRecord
@@ -24,6 +24,22 @@ class Run:
     training: list[Sample]
     evaluation: list[Sample]
     finished: bool
+
+    @property
+    def seed(self) -> int | None:
+        return self.description.get("seeds", {}).get("train")
+
+    def is_rate(self, key: str) -> bool:
+        """Whether it can only lie from 0 to 1, as far as its values and the saved rewards show."""
+        samples = self.training + self.evaluation if "reward" in key else []
+        return all(0 <= value <= 1 for value in self.metrics.values(key)) and all(s.rewards_are_rates for s in samples)
+
+    def interval(self, key: str) -> tuple[Points, Points]:
+        """An evaluation's stored interval. Earlier releases let that of a rate leave 0 to 1."""
+        low, high = (self.metrics.points(f"{key}_{end}") for end in ("low", "high"))
+        if not self.is_rate(key):
+            return low, high
+        return [(step, max(value, 0.0)) for step, value in low], [(step, min(value, 1.0)) for step, value in high]
 
     @property
     def models(self) -> list[str]:
@@ -45,9 +61,18 @@ def read_description(folder: Path) -> RunRecord:
         raise InputError(str(error)) from error
 
 
+def _runs_in(folder: Path, depth: int = 3) -> list[Path]:
+    """The folder if it is a run; else the runs that it holds, as a sweep's does."""
+    if os.path.isfile(folder / "run.json"):
+        return [folder]
+    return [run for child in sorted(folder.glob("[!.]*/")) for run in _runs_in(child, depth - 1)] if depth else []
+
+
 def load_runs(folders: Sequence[Path]) -> list[Run]:
-    """Each distinct folder, named by as much of its path as tells it from the others."""
-    paths = list(dict.fromkeys(Path(os.path.abspath(folder)) for folder in folders))
+    """Each distinct run, named by as much of its path as tells it from the others."""
+    paths = list(
+        dict.fromkeys(Path(os.path.abspath(folder)) for given in folders for folder in _runs_in(given) or [given])
+    )
     names = [path.name for path in paths]
     if len(set(names)) < len(names):
         names = [os.path.relpath(path, os.path.commonpath(paths)) for path in paths]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from statistics import fmean
 
+from c3.evaluation.statistics import Estimate, average
 from c3.report.findings import early, recent
+from c3.report.groups import Group, show
 from c3.report.rollouts import Sample
 from c3.report.run import Run
 from openrlhf.run_folder.metadata import section_values
 
 MOST_CHECK_ROWS = 40
 _ALWAYS_DIFFER = {"run_dir", "run_id"}
-_SECTIONS = ("config", "models", "data", "roles", "code", "packages", "hardware")
+_SECTIONS = ("config", "task", "models", "data", "roles", "code", "packages", "hardware")
 
 
 @dataclass(frozen=True)
@@ -26,29 +27,46 @@ class CheckTable:
     rows: dict[str, list[tuple[int, int]]]
 
 
-def headline_changes(runs: Sequence[Run]) -> dict[str, list[list[float]]]:
-    """For training reward and each suite, where every run started and where it stands, as far as measured."""
-    rewards = [run.metrics.values("reward_mean") for run in runs]
-    columns = {"Training reward": [[early(values), recent(values)] if values[1:] else values for values in rewards]}
-    for key in dict.fromkeys(key for run in runs for key in run.metrics.headline_evaluations().values()):
-        scores = [run.metrics.values(key) for run in runs]
-        title = " ".join(key.removeprefix("eval/").rsplit("/", 1))
-        columns[title] = [values[:1] + values[1:][-1:] for values in scores]
-    return columns
+@dataclass(frozen=True)
+class Change:
+    """Where a group started and where it stands, at the last step that all its seeds have measured."""
+
+    start: float | None
+    end: Estimate
+    step: float
 
 
-def setting_rows(runs: Sequence[Run]) -> tuple[dict[str, list[str]], dict[str, str]]:
-    """What differs between the runs, and the settings that they share."""
+def headline_changes(groups: Sequence[Group]) -> dict[str, list[Change | None]]:
+    """For training reward and each suite, one cell a group."""
+    keys = [key for group in groups for run in group.runs for key in run.metrics.headline_evaluations().values()]
+    titles = {"reward_mean": "Training reward"} | {key: " ".join(key.split("/")[1:]) for key in keys}
+    return {title: [_change(group, key) for group in groups] for key, title in titles.items()}
+
+
+def _change(group: Group, key: str) -> Change | None:
+    if not (shared := group.shared_points(key)):
+        return None
+    seeds = [[value for _, value in points] for points in shared]
+    ends = [(early(values), recent(values)) if key == "reward_mean" else (values[0], values[-1]) for values in seeds]
+    start = fmean(first for first, _ in ends) if len(seeds[0]) > 1 else None
+    is_rate = all(run.is_rate(key) for run in group.runs)
+    return Change(start, average([last for _, last in ends], may_be_rate=is_rate), shared[0][-1][0])
+
+
+def setting_rows(groups: Sequence[Group]) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """What differs between the runs, with one cell a group, and the settings that they share."""
     differing, shared = {}, {}
     for section in _SECTIONS:
-        values = [section_values(run.description, section) for run in runs]
-        for key in sorted({key for one in values for key in one} - _ALWAYS_DIFFER):
-            cells = [_cell(one.get(key)) for one in values]
+        values = [[section_values(run.description, section) for run in group.runs] for group in groups]
+        for key in sorted({key for own in values for one in own for key in one} - _ALWAYS_DIFFER):
+            cells = [dict.fromkeys(show(one.get(key)) for one in own) for own in values]
             name = key if section == "config" else f"{section}: {key}"
-            if len(set(cells)) > 1:
-                differing[name] = cells
+            if section == "task" and key.startswith("trainer."):  # The settings hold these.
+                continue
+            if len(set().union(*cells)) > 1:
+                differing[name] = [", ".join(cell) for cell in cells]
             elif section != "packages":
-                shared[name] = cells[0]
+                (shared[name],) = cells[0]
     return differing, shared
 
 
@@ -86,7 +104,3 @@ def _call_table(ends: list[Sample]) -> CheckTable:
         for name, status in kinds[:MOST_CHECK_ROWS]
     }
     return CheckTable(f"Tool calls by outcome in {ends[0].kind}", [end.step for end in ends], rows)
-
-
-def _cell(value: Any) -> str:
-    return "–" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -10,6 +10,7 @@ from c3.errors import InputError
 from c3.report import charts
 from c3.report.curves import draw_curves
 from c3.report.findings import find_troubles
+from c3.report.groups import group_runs
 from c3.report.page import render_report
 from c3.report.run import load_runs
 from c3.report.tables import check_tables, setting_rows
@@ -96,7 +97,7 @@ def test_runs_of_one_name_are_told_apart_and_only_differences_are_listed(tmp_pat
     first = save_run(tmp_path / "a/run", config={"lr": 1e-5, "seed": 1})
     second = save_run(tmp_path / "b/run", config={"lr": 2e-5, "seed": 1, "top_k": 20})
     runs = load_runs([first, second, first])
-    differing, shared = setting_rows(runs)
+    differing, shared = setting_rows(group_runs(runs))
     assert [run.name for run in runs] == ["a/run", "b/run"]
     assert (differing["lr"], differing["top_k"]) == (["1e-05", "2e-05"], ["–", "20"])
     assert shared["seed"] == "1" and "seed" not in differing
@@ -110,7 +111,7 @@ def test_a_run_in_progress_is_read_up_to_its_torn_lines(tmp_path):
     done = c3("report", folder)
     assert (done.returncode, done.stdout.strip()) == (0, str(folder / "report.html")), done.stderr
     page = (folder / "report.html").read_text(encoding="utf-8")
-    assert '<td>3 <span class="tag">unfinished' in page and "half a pair" in page
+    assert '>3 <span class="tag">unfinished' in page and "half a pair" in page
 
 
 def test_a_tree_of_version_1_opens(tmp_path):
@@ -132,7 +133,7 @@ def test_failed_calls_and_causes_of_ending_are_drawn_counted_and_flagged(tmp_pat
     for row in metrics[8:]:
         row |= {"episode/end/max_turns": 0.75, "episode/end/answered": 0.25, "tools/timeout_rate": 0.5}
     (run,) = load_runs([save_run(tmp_path / "run", metrics, rollouts={3: [tool_tree()]})])
-    legends = {chart.title: [entry[1:] for entry in chart.legend] for chart in draw_curves([run]).episodes}
+    legends = {chart.title: [entry[1:] for entry in chart.legend] for chart in draw_curves(group_runs([run])).episodes}
     assert legends == {
         "Turns": [("run", 3)],
         "Why episodes ended": [("answered", 0.25), ("max_turns", 0.75), ("max_len", 0)],

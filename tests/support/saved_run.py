@@ -62,13 +62,13 @@ def tool_tree(result="512", turns=3):
     return Tree(question, [replace(node, turn=node.depth) for node in nodes])
 
 
-def save_run(folder, metrics=(), rollouts=None, evaluations=None, config=None):
+def save_run(folder, metrics=(), rollouts=None, evaluations=None, config=None, seed=0, task="model: tiny\n"):
     folder.mkdir(parents=True)
-    (folder / "task.yaml").write_text("model: tiny\n")
+    (folder / "task.yaml").write_text(task)
     description = describe_run(
         command=["--task", "task.yaml"],
         config=config or {},
-        seed=0,
+        seed=seed,
         task_file=folder / "task.yaml",
         roles_file=None,
         models={"actor": "tiny"},
