@@ -25,6 +25,7 @@ from openrlhf.trainer.text_critic import TextCritic
 from openrlhf.trainer.worker_group import WorkerGroup
 from openrlhf.utils.errors import UsageError
 from openrlhf.utils.utils import get_tokenizer
+from openrlhf.workers.export import template_file
 
 _FAILED_WRITE = re.compile(r"No space left|quota exceeded|failed writing file|unexpected pos|iostream error")
 
@@ -102,6 +103,9 @@ class Models:
             for name, group in self._trained().items():
                 with group.states_loaded():
                     group.run("save_state", folder / "deepspeed" / name)
+        for name, template in self._templates.items():
+            if template:
+                template_file(folder, name).write_bytes(template.encode())
         if self._args.ckpt.save_hf:
             self.export(folder / "model")
 

@@ -19,6 +19,11 @@ def generation_config_as_loaded() -> AbstractContextManager[object]:
     return mock.patch.object(GenerationConfig, "validate")
 
 
+def template_file(checkpoint: Path, policy: str) -> Path:
+    """Where a checkpoint has the chat template that its task gave a policy in place of the tokenizer's."""
+    return checkpoint / f"{policy}.chat_template.jinja"
+
+
 def adapts_tied_embedding(model: PreTrainedModel) -> bool:
     """Whether LoRA changes one side of a matrix that the input and the output layer share."""
     sides = (model.get_input_embeddings(), model.get_output_embeddings())
