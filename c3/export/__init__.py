@@ -1,0 +1,1 @@
+"""Exporting a run's model, with its model card."""
