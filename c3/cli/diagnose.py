@@ -18,18 +18,18 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def diagnose(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folder.")],
+    name: Annotated[str, typer.Argument(metavar="RUN[@STEP]", help="A run folder, with @STEP or @best if wanted.")],
     questions: Annotated[int, typer.Option(min=1, help="How many to take from the eval suites.")] = 50,
     candidates: Annotated[int, typer.Option(min=2, help="Messages sampled from each frozen context.")] = 8,
     replays: Annotated[int, typer.Option(min=2, help="Independent episodes from each candidate.")] = 4,
     seed: Annotated[int, typer.Option(help="Seeds the sampling.")] = 0,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: RUN/diagnostics.json.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: a file in RUN.")] = None,
 ) -> None:
     """Measure the credit of each role or turn: its fidelity, within-context variance and influence, by replays."""
     from c3.cli.task_questions import load_questions, open_scorer
     from c3.evaluation.display import print_roles
     from c3.evaluation.folder import write_versioned
-    from c3.evaluation.models import load_critic
+    from c3.evaluation.models import find_run, load_critic
     from c3.evaluation.replay import Replayer
     from c3.evaluation.standalone import LocalModel
     from c3.mas.sampler import Sampling
@@ -40,10 +40,10 @@ def diagnose(
     from c3.training.episode_services import EpisodeServices, task_team
     from c3.training.method import settle_method
 
-    saved, run = read_description(run), run.resolve()
-    output = (output or run / "diagnostics.json").resolve()
-    if not (run / "final").is_dir():
-        raise InputError("this run has not finished, so it has no final/ model to diagnose", file=run)
+    subject = find_run(str(name))
+    saved, run = read_description(subject.run_dir), subject.run_dir.resolve()
+    default = "diagnostics.json" if subject.final else f"diagnostics_step_{subject.step:06d}.json"
+    output = (output or run / default).resolve()
     if output.is_dir() or not output.parent.is_dir():
         raise InputError("--output must name a file in a folder that exists", file=output)
     with contextlib.ExitStack() as stack:
@@ -59,7 +59,7 @@ def diagnose(
         rollout = args.rollout
         sampling = Sampling(rollout.max_new_tokens, rollout.temperature, rollout.top_p, rollout.top_k)
         data = load_questions(task, args, train=not (task.environment.eval_suites or args.eval.dataset))
-        model = LocalModel(str(run), team, args.data.max_len, None, args.trust_remote_code)
+        model = LocalModel(str(subject), team, args.data.max_len, None, args.trust_remote_code)
         in_turn = itertools.chain.from_iterable(itertools.zip_longest(*(data.eval or data.train).values()))
         services = stack.enter_context(contextlib.closing(EpisodeServices(task, args, team)))
         fitting = (each for each in in_turn if each and model.fits(each, sampling, services.environments))
@@ -68,7 +68,7 @@ def diagnose(
         if not chosen:
             raise InputError("no question leaves room for its response within data.max_len", file=task.path)
         scorer = stack.enter_context(open_scorer(args, chosen))
-        critic = load_critic(run / "final", args) if algorithm == "mappo" else None
+        critic = load_critic(subject, args) if algorithm == "mappo" else None
         if algorithm == "mappo" and critic is None:
             print("note: MAPPO's fidelity needs its critic; train with --critic.save_value_network", file=sys.stderr)
         sampler = model.sampler(stack)
@@ -77,5 +77,5 @@ def diagnose(
 
     sizes = {"questions": len(chosen), "candidates": candidates, "replays": replays, "seed": seed}
     print_roles(roles)
-    write_versioned(output, {"algorithm": algorithm, **sizes, "roles": roles})
+    write_versioned(output, {"algorithm": algorithm, "step": subject.step, **sizes, "roles": roles})
     print(f"The figures are in {output}")

@@ -20,7 +20,7 @@ app = typer.Typer(add_completion=False)
 def evaluate(
     task_file: Annotated[str, typer.Option("--task", help="A task file, or a shipped task's name.")],
     model: Annotated[
-        str | None, typer.Option(help="A Hub id; a model, checkpoint or run folder; or the endpoint's model name.")
+        str | None, typer.Option(help="A Hub id, a model folder, RUN[@STEP], or the endpoint's model name.")
     ] = None,
     endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible base URL.")] = None,
     api_key_env: Annotated[str, typer.Option(help="The variable that holds the endpoint's key.")] = "OPENAI_API_KEY",

@@ -34,9 +34,11 @@ def missing_file(name: str, task_folder: Path, field: str | None, hint: str = ""
 
 
 def resolve_model(name: str, task_folder: Path) -> str:
-    """A local model's absolute path; a Hub id as it is."""
-    path = find_path(name, task_folder)
-    return str(path) if path and path.is_dir() else name
+    """A local model's or a run's absolute path, with the run's `@STEP` if it has one; a Hub id as it is."""
+    for place in filter(None, (name, name.rpartition("@")[0])):
+        if (path := find_path(place, task_folder)) and path.is_dir():
+            return f"{path}{name.removeprefix(place)}"
+    return name
 
 
 def resolve_code(reference: str, task_folder: Path, field: str) -> str:

@@ -11,8 +11,10 @@ from typing import Any
 
 from c3.errors import InputError, SetupError
 from c3.mas.sampler import TokenSampler
+from c3.tasks.documents import read_document
 from openrlhf.cluster.device import device_type
 from openrlhf.engine.limits import context_length
+from openrlhf.run_folder.saved_models import SavedModel, find_saved, names_run
 from openrlhf.settings import Settings
 from openrlhf.trainer.placement import CRITIC
 from openrlhf.utils import remote_code
@@ -20,27 +22,54 @@ from openrlhf.utils.errors import UsageError
 from openrlhf.utils.shared_tokenizer import shared_tokenizer
 
 
-def find_models(name: str, roles: Sequence[str]) -> dict[str, str]:
-    """Each role's Hub id or folder. `name` may also be a run, a checkpoint, or a folder of one folder a role."""
+def find_models(name: str, roles: Sequence[str], trust_remote_code: bool = False) -> dict[str, str]:
+    """Each role's Hub id or folder. A run's checkpoint is converted if it has to be."""
+    with _as_input():
+        return {
+            role: str((saved := find_saved(model)).folder(saved.policy_for(role), trust_remote_code))
+            if names_run(model)
+            else model
+            for role, model in locate_models(name, roles).items()
+        }
+
+
+def find_run(name: str) -> SavedModel:
+    with _as_input():
+        return find_saved(name)
+
+
+def locate_models(name: str, roles: Sequence[str]) -> dict[str, str]:
+    """Each role's Hub id, folder or `RUN@STEP/POLICY`. `name` may also be a folder of one folder a role."""
     if "{role}" in name:
-        return {role: find_models(name.replace("{role}", role), [role])[role] for role in roles}
+        return {role: locate_models(name.replace("{role}", role), [role])[role] for role in roles}
+    if names_run(name):
+        with _as_input():
+            saved = find_saved(name)
+            return {role: f"{saved}/{saved.policy_for(role)}" for role in roles}
     root = Path(name).expanduser()
     if not root.exists() and not name.startswith((".", "/", "~")) and name.count("/") <= 1:
         return dict.fromkeys(roles, name)
     if not root.is_dir():
         raise InputError("there is no such model folder", file=name)
     for folder in (root, root / "final", root / "model"):
-        if (folder / "config.json").is_file():
+        if _holds_model(folder):
             return dict.fromkeys(roles, str(folder.resolve()))
-        if all((folder / role / "config.json").is_file() for role in roles):
+        if all(_holds_model(folder / role) for role in roles):
             return {role: str((folder / role).resolve()) for role in roles}
     if (root / "deepspeed").is_dir():
-        raise InputError(
-            "this checkpoint holds only training state; train with --ckpt.save_hf to add models", file=name
-        )
-    if (root / "run.json").is_file() and not (root / "final").is_dir():
-        raise InputError("this run has not finished, so it has no final/ model; name one of its checkpoints", file=name)
+        raise InputError("this checkpoint holds only training state, and needs the run folder around it", file=name)
     raise InputError(f"it holds no model, and no folder with one for each of {', '.join(roles)}", file=name)
+
+
+def base_of(name: str) -> str:
+    """The model that an adapter's folder names. Any other model is its own base."""
+    file = Path(name, "adapter_config.json")
+    if not os.path.isfile(file) or any(Path(name).glob("model*.safetensors")):
+        return name
+    config = read_document(file)
+    if not isinstance(config, dict) or not config.get("base_model_name_or_path"):
+        raise InputError("the adapter does not name its base", file=file, field="base_model_name_or_path")
+    return str(config["base_model_name_or_path"])
 
 
 def load_tokenizer(models: Mapping[str, str], trust_remote_code: bool, own_template: Collection[str] = ()) -> Any:
@@ -51,17 +80,15 @@ def load_tokenizer(models: Mapping[str, str], trust_remote_code: bool, own_templ
         with _loading(name):
             return AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
 
-    try:
+    with _as_input():
         return shared_tokenizer(models, load, own_template)
-    except UsageError as error:
-        raise InputError(str(error)) from None
 
 
 def shortest_context(models: Mapping[str, str], trust_remote_code: bool) -> int | None:
     from transformers import AutoConfig
 
     lengths = []
-    for name in dict.fromkeys(models.values()):
+    for name in map(base_of, dict.fromkeys(models.values())):
         with _loading(name):
             lengths.append(context_length(AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)))
     return min(filter(None, lengths), default=None)
@@ -75,25 +102,28 @@ def load_sampler(
 
     from openrlhf.cluster.device import DTYPE_NAMES
     from openrlhf.engine.transformers_engine import TransformersEngine
-    from openrlhf.workers.lora import unmerge
+    from openrlhf.workers.lora import attach, unmerge
 
     precision = getattr(torch, DTYPE_NAMES[dtype])
     engines = {}
     for name in dict.fromkeys(models.values()):
         adapter = Path(name, "adapter")
         adapt = partial(unmerge, adapter) if dtype != "fp32" and (adapter / "adapter_config.json").is_file() else None
+        if (base := base_of(name)) != name:
+            adapt = partial(attach, Path(name))
         with _loading(name):
             engines[name] = TransformersEngine(
-                name, dtype=precision, device=device_type(), trust_remote_code=trust_remote_code, adapt=adapt
+                base, dtype=precision, device=device_type(), trust_remote_code=trust_remote_code, adapt=adapt
             )
     return TokenSampler(tokenizer, {role: engines[name] for role, name in models.items()}, max_len)
 
 
-def load_critic(exported: Path, args: Settings) -> Callable[[str], float] | None:
-    """MAPPO's critic as a function of a state's text, if it was saved beside the policy."""
-    folder = str(exported / CRITIC)
-    if not os.path.isdir(folder):
+def load_critic(saved: SavedModel, args: Settings) -> Callable[[str], float] | None:
+    """MAPPO's critic as a function of a state's text, if it was saved beside the policy or in a checkpoint."""
+    if not saved.has_critic:
         return None
+    with _as_input():
+        folder = str(saved.folder(CRITIC, args.trust_remote_code))
     import torch
 
     from openrlhf.models import get_llm_for_sequence_regression
@@ -112,6 +142,18 @@ def load_critic(exported: Path, args: Settings) -> Callable[[str], float] | None
         return float(critic(row, torch.ones_like(row[:, -1:]), torch.ones_like(row)))
 
     return value
+
+
+def _holds_model(folder: Path) -> bool:
+    return (folder / "config.json").is_file() or (folder / "adapter_config.json").is_file()
+
+
+@contextmanager
+def _as_input() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise InputError(str(error)) from None
 
 
 @contextmanager

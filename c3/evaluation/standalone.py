@@ -38,7 +38,7 @@ class LocalModel:
 
     def __init__(self, name: str, team: Team, max_len: int, dtype: str | None, trust_remote_code: bool) -> None:
         self.name, self._team, self._max_len, self._trusted = name, team, max_len, trust_remote_code
-        self._models = find_models(name, [role.name for role in team.trained])
+        self._models = find_models(name, [role.name for role in team.trained], trust_remote_code)
         own_template = [role.name for role in team.trained if role.chat and role.chat.template]
         self._tokenizer = load_tokenizer(self._models, trust_remote_code, own_template)
         self._dtype = dtype or default_dtype_name()

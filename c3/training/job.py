@@ -21,6 +21,7 @@ from c3.training.method import TEAM_ALGORITHMS, most_rows, settle_method
 from c3.training.plugin import TaskPlugin
 from c3.training.prompt_lengths import fit_prompts
 from c3.training.recipe_plan import recipe_lines, recipe_warnings
+from c3.training.run_models import settings_with_folders, with_folders
 from c3.training.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
 from c3.training.untrained_roles import check_temperatures, endpoint_records, frozen_roles, served_roles
 from openrlhf.run_folder.files import locate_run
@@ -73,12 +74,15 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     questions = [question for rows in (*data.train.values(), *data.eval.values()) for question in rows]
     services = EpisodeServices(task, args, team, on_ray=not args.dry_run)
     services.check(questions)
-    plugin = TaskPlugin(task, args, team, method, data, services)
+    method = replace(method, policies=with_folders(method.policies, args, saved))
     untrained = frozen_roles(team, args, task.roles_path)
+    args = settings_with_folders(args, method.policies, saved)
+    plugin = TaskPlugin(task, args, team, method, data, services)
     frozen = {
         name: PolicySpec(model, sum(most_rows(team, method.fanout, roles).values()), None, team.is_multi_turn)
         for name, (model, roles) in untrained.items()
     }
+    frozen = with_folders(frozen, args, saved)
     models = {name: spec.model for name, spec in (method.policies | frozen).items()}
     if args.critic.model_name_or_path:
         models["value.critic"] = args.critic.model_name_or_path

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from c3.errors import InputError, SetupError
-from c3.evaluation.models import find_models
+from c3.evaluation.models import locate_models
 from c3.mas.roles import Role
 from c3.mas.sampler import Sampler, Sampling, Turn
 from c3.mas.team import Team
@@ -31,7 +31,7 @@ def frozen_roles(team: Team, args: Settings, file: Path | None) -> dict[str, tup
             if not (model := role.agent.model or args.actor.model_name_or_path):
                 message = f"name a model for the frozen role '{role.name}', here or in the task"
                 raise InputError(message, file=file, field="model")
-            roles.setdefault(find_models(model, [role.name])[role.name], []).append(role)
+            roles.setdefault(locate_models(model, [role.name])[role.name], []).append(role)
     return {f"{own[0].name}.frozen": (model, own) for model, own in roles.items()}
 
 

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from openrlhf.cli import upstream_train_ppo_ray as upstream
 from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags
 from openrlhf.cluster.device import default_dtype_name, device_type, usable_cores
+from openrlhf.run_folder.saved_models import find_saved, names_run
 from openrlhf.settings import Settings
 from openrlhf.settings.values import from_flags
 from openrlhf.trainer.cluster import has_cluster, ray_session, worker_environment
@@ -35,6 +36,10 @@ def train_without_task(flags: Flags, argv: Sequence[str]) -> None:
     if "actor.model_name_or_path" not in given:
         raise UsageError("give --task FILE, or upstream's flags with --actor.model_name_or_path")
     asked = from_flags(given)
+    for name in given.keys() & {"actor.model_name_or_path", "critic.model_name_or_path"}:
+        if names_run(str(given[name])):
+            saved = find_saved(str(given[name]))
+            given[name] = str(saved.folder(saved.policy_for(None), asked.trust_remote_code, lasting=True))
     device: str = asked.device
     if device == "auto":
         device = "cuda" if has_cluster() else device_type()

@@ -51,14 +51,18 @@ def adapter_off(model: nn.Module) -> Iterator[None]:
             layer.scaling["default"] = scale
 
 
+def attach(adapter: Path, model: nn.Module) -> None:
+    from peft import PeftModel
+
+    PeftModel.from_pretrained(model, adapter, autocast_adapter_dtype=False, torch_device="cpu")
+
+
 def unmerge(adapter: Path, model: nn.Module) -> None:
     """Give a model its merged adapter back as layers of their own, as it was trained.
 
     Loading in 16 bits has rounded much of the update away. Subtracting it rounds back to the base's weights.
     """
-    from peft import PeftModel
-
-    PeftModel.from_pretrained(model, adapter, autocast_adapter_dtype=False, torch_device="cpu")
+    attach(adapter, model)
     for layer in adapted_layers(model).values():
         weight = layer.get_base_layer().weight.data
         weight.copy_(weight.float() - layer.get_delta_weight("default").float())

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from c3.cli.main import app
 from c3.credit.critics import state_text
 from c3.errors import InputError
-from c3.evaluation.models import load_critic
+from c3.evaluation.models import find_run, load_critic
 from c3.mas.tree import Node, Tree
 from c3.tasks.loading import load_task
 from c3.tasks.settings import resolve_args
@@ -78,6 +78,6 @@ def test_the_comparison_trains_each_algorithm_and_its_runs_can_be_evaluated_and_
     # The critic did not learn, so the saved one must give the values that training saw.
     saved = read_lines(run / "rollouts" / "step_000002.jsonl")[0]
     tree = Tree(make_question(text=saved["question"]["text"]), list(map(Node.from_json, saved["nodes"])))
-    value = load_critic(run / "final", resolve_args(load_task(task)))
+    value = load_critic(find_run(str(run)), resolve_args(load_task(task)))
     values = [value(state_text(tree, node)) for node in tree.nodes]
     assert values == pytest.approx([node.value for node in tree.nodes], abs=1e-4)
