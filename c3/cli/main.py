@@ -11,7 +11,20 @@ from typer.core import TyperGroup
 
 from c3.errors import C3Error, InputError, full_disk_message
 
-COMMANDS = ("init", "data", "probe", "score", "eval", "report", "diagnose", "reproduce", "serve", "router", "doctor")
+COMMANDS = (
+    "init",
+    "data",
+    "probe",
+    "score",
+    "eval",
+    "export",
+    "report",
+    "diagnose",
+    "reproduce",
+    "serve",
+    "router",
+    "doctor",
+)
 
 
 class LazyCommands(TyperGroup):
