@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 import math
 import os
@@ -18,6 +19,8 @@ from filelock import lock_descriptor
 from openrlhf.utils.errors import UsageError
 
 _PARTIAL = ".partial-"
+_GLANCE_SECONDS = 0.5
+"""`is_held` takes the lock for an instant, which must not turn a starting run away."""
 
 
 def locate_run(run_dir: str | None, run_id: str | None, task_name: str) -> Path:
@@ -51,9 +54,24 @@ def hold(run_dir: Path) -> Iterator[None]:
     except OSError as error:
         raise UsageError(f"the run folder {run_dir} cannot be written: {error.strerror}") from error
     with lock:
-        if not lock_descriptor(lock.fileno(), blocking=False):
-            raise UsageError(f"another run is using {run_dir}; wait for it, or give another --run_dir")
+        deadline = time.monotonic() + _GLANCE_SECONDS
+        while not lock_descriptor(lock.fileno(), blocking=False):
+            if time.monotonic() > deadline:
+                raise UsageError(f"another run is using {run_dir}; wait for it, or give another --run_dir")
+            time.sleep(0.01)
         yield
+
+
+def is_held(run_dir: Path) -> bool:
+    """Whether a process holds the folder now. It writes nothing."""
+    try:
+        with (run_dir / ".lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    return False
 
 
 @contextmanager

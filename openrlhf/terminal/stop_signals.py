@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 from types import FrameType
 
-_STATUSES = {signal.SIGINT: 130, signal.SIGTERM: 75, signal.SIGUSR1: 75}
+STOP_STATUSES = {signal.SIGINT: 130, signal.SIGTERM: 75, signal.SIGUSR1: 75}
 """75 is EX_TEMPFAIL: run the same command again."""
 
 
@@ -18,14 +18,14 @@ class StopSignals:
         self.install()
 
     def install(self) -> None:
-        for number in _STATUSES:
+        for number in STOP_STATUSES:
             signal.signal(number, self._handle)
 
     def defer(self) -> None:
         self._deferred = True
 
     def _handle(self, number: int, _frame: FrameType | None) -> None:
-        is_repeat = number == signal.SIGINT and self.exit_status == _STATUSES[signal.SIGINT]
-        self.exit_status = _STATUSES[signal.Signals(number)]
+        is_repeat = number == signal.SIGINT and self.exit_status == STOP_STATUSES[signal.SIGINT]
+        self.exit_status = STOP_STATUSES[signal.Signals(number)]
         if is_repeat or not self._deferred:
             raise SystemExit(self.exit_status)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from openrlhf.run_folder.files import hold
 from openrlhf.run_folder.metadata import read_run, write_run
+from openrlhf.run_folder.outcome import Outcome, with_outcome, write_outcome
 from openrlhf.settings import Settings
 from openrlhf.terminal.display import Terminal, quiet_terminal
 from openrlhf.terminal.stop_signals import StopSignals
@@ -30,19 +31,24 @@ def run_job(job: Job, signals: StopSignals, secrets: list[str]) -> int:
     """The exit status. Explained failures are raised."""
     with hold(job.run_dir):
         if is_finished(job):
+            write_outcome(job.run_dir, Outcome(state="finished"))  # It may have been killed just before it said so.
             print(f"This run has finished. The model is in {job.run_dir / 'final'}")
             return 0
-        log = job.run_dir / "logs" / "train.log"
-        with quiet_terminal(log, secrets) as terminal, ray_session():
-            import ray
+        return with_outcome(job.run_dir, secrets, lambda: _run(job, signals, secrets))
 
-            signals.install()  # Ray sets its own handler for SIGTERM.
-            terminal.say(f"Run folder: {job.run_dir}")
-            try:
-                return _train(job, signals, terminal)
-            except ray.exceptions.RayError as error:
-                traceback.print_exc()
-                raise RunError(f"{_explain(error)}\nDetails are in {log}. The same --run_dir resumes.") from error
+
+def _run(job: Job, signals: StopSignals, secrets: list[str]) -> int:
+    log = job.run_dir / "logs" / "train.log"
+    with quiet_terminal(log, secrets) as terminal, ray_session():
+        import ray
+
+        signals.install()  # Ray sets its own handler for SIGTERM.
+        terminal.say(f"Run folder: {job.run_dir}")
+        try:
+            return _train(job, signals, terminal)
+        except ray.exceptions.RayError as error:
+            traceback.print_exc()
+            raise RunError(f"{_explain(error)}\nDetails are in {log}. The same --run_dir resumes.") from error
 
 
 def _train(job: Job, signals: StopSignals, terminal: Terminal) -> int:
