@@ -16,6 +16,8 @@ COMMANDS = (
     "data",
     "probe",
     "score",
+    "sweep",
+    "runs",
     "eval",
     "export",
     "report",
