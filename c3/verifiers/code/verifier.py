@@ -45,7 +45,7 @@ class _Judging(RowLimits):
 
 
 class CodeVerifier(Verifier):
-    """Runs the program in a response against its row's tests. docs/sandboxes.md describes the options."""
+    """Runs the program in a response against its row's tests. docs/code.md describes the options."""
 
     delegates = True
     client_options = frozenset({"scoring_mode", "patch_code"})
