@@ -9,6 +9,7 @@ from typing import get_args
 
 from c3.credit.counterfactual import mean_rewards
 from c3.credit.shape import comparison_keys, groups, tied
+from c3.evaluation.rewarded import rewarded_metrics
 from c3.evaluation.verifier_metrics import with_verifier_metrics
 from c3.mas.tree import Node, Tree
 from c3.verifiers.base import Status
@@ -31,6 +32,10 @@ def rollout_metrics(trees: Sequence[Tree], untrained: Collection[str] = ()) -> d
     metrics = {key: fmean(numbers) for key, numbers in seen.items()}
     if "reward_mean" in seen:
         metrics["reward_std"] = pstdev(seen["reward_mean"])
+    if log_probs := [node.log_probs for tree in trees for node in tree.nodes if node.log_probs]:
+        # A sampled token's surprise is an unbiased estimate of the entropy that it was drawn from.
+        metrics["entropy"] = -sum(map(sum, log_probs)) / sum(map(len, log_probs))
+    metrics |= rewarded_metrics(trees)
     statuses = [verdict.status for tree in trees for verdict in tree.verdicts]
     metrics |= {f"verdicts/{status}": statuses.count(status) for status in get_args(Status)}
     return with_verifier_metrics(metrics, trees, "training")

@@ -46,8 +46,10 @@ class TaskPlugin(TrainerPlugin):
     ) -> None:
         self._episode_services = services
         self.task, self.args, self.team, self.method, self.data = task, args, team, method, data
-        rollout, corrects = args.rollout, args.algo.advantage.is_correction_level != "off"
-        self.sampling = Sampling(rollout.max_new_tokens, rollout.temperature, rollout.top_p, rollout.top_k, corrects)
+        rollout = args.rollout
+        self.sampling = Sampling(
+            rollout.max_new_tokens, rollout.temperature, rollout.top_p, rollout.top_k, log_probs=True
+        )
         self.errors = ErrorWatch(args.reward.max_error_rate)
         self._has_clipped = self._has_cut_most = self._has_filled_most = False
 

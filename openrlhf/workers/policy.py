@@ -106,8 +106,11 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
         metrics = self.run_plan(
             training_step,
             totals=["policy_loss", "entropy_loss", "kl", "kl_loss"],
-            means=["ppo_clip_ratio", "ppo_kl", "vllm_kl", "is_filter_ratio"],
+            means=["ppo_clip_ratio", "ppo_kl", "vllm_kl", "is_filter_ratio", "engine_gap", "gap_share"],
         )
+        # Rows that got no pass count in every mean as 0, which would tie the gap to the share of groups with signal.
+        gap, share = metrics.pop("engine_gap", 0), metrics.pop("gap_share", 0)
+        metrics |= {"engine_gap": gap / share} if share else {}
         return metrics | {"actor_lr": learning_rate, "actor_grad_norm": self.grad_norm()}
 
     def forward(self, *inputs: torch.Tensor, temperature: float | None = None, **named: torch.Tensor) -> torch.Tensor:

@@ -50,6 +50,7 @@ class PassLoss:
         **scale: float,
     ) -> Losses:
         actor, upstream = self.args.actor, self._upstream_loss()
+        self._measure_gap(old_log_probs, rollout_log_probs, action_mask)
         if actor.sums_tokens:
             length = self.args.longest_response if actor.loss_agg_mode == "seq-mean-token-sum-norm" else 1
             scale["batch_num_tokens"] = self.batch.episodes * length
@@ -79,6 +80,11 @@ class PassLoss:
         experience.info["kl_loss"] = term.detach()
         # Only its gradient is added, so that the metric `policy_loss` holds no KL under any setting.
         return losses._replace(loss=losses.loss + self.kl_coef * (term - term.detach()))
+
+    def _measure_gap(self, trainer: torch.Tensor, engine: torch.Tensor | None, mask: torch.Tensor) -> None:
+        """Every pass gives both figures, since all ranks must reduce the same ones."""
+        gap = masked_mean((trainer - (trainer if engine is None else engine)).detach().abs(), mask, dim=None)
+        self.batch.experience.info |= {"engine_gap": gap, "gap_share": torch.tensor(float(engine is not None))}
 
     def _upstream_loss(self) -> PolicyLoss:
         actor, advantage = self.args.actor, self.args.algo.advantage

@@ -158,4 +158,21 @@ def test_rollout_metrics(tmp_path):
     }
     metrics = rollout_metrics(trees)
     assert {key: metrics[key] for key in expected} == approx(expected)
-    assert "role/reasoner/credit_abs_mean" not in metrics
+    assert "role/reasoner/credit_abs_mean" not in metrics and "entropy" not in metrics
+
+
+def test_entropy_is_per_token_and_only_rewarded_answers_are_measured():
+    texts = [["no", "it is 4", "it is 4 I think"], ["it is 5", "wrong again", "?"], ["a", "b", "c"]]
+    rewards = [[0, 1, 1], [0.5, 0, None], [0.1, 0.1, 0.1]]
+    questions = [
+        make_question(number, rewards=dict(zip(texts[number], rewards[number], strict=True))) for number in range(3)
+    ]
+    sampler = ScriptedSampler(lambda turn, index, rng: texts[int(turn.prompt.text[1:])][index])
+    scorer = FunctionScorer(lambda request: request.row["rewards"][request.response])
+    trees = grow_trees(questions, Team(), (3,), sampler, scorer, Sampling(), 0)
+    for node in (node for tree in trees for node in tree.nodes):
+        node.tokens = len(node.text.split())
+    trees[0].nodes[0].log_probs, trees[1].nodes[0].log_probs = [-5.0], [-1.0, -1.0, -1.0]
+    metrics = rollout_metrics(trees)
+    names = ("entropy", "rewarded_length_mean", "rewarded_similarity")
+    assert [metrics[name] for name in names] == approx([2, 11 / 3, 2 / 6])

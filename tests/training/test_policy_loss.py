@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from openrlhf.settings import Settings, updated
-from openrlhf.trainer.ppo_utils.batch_plan import MicroBatch
+from openrlhf.trainer.ppo_utils.batch_plan import MicroBatch, make_row
 from openrlhf.workers.policy_loss import PassLoss
 
 CISPO = {"actor.policy_loss_type": "cispo", "actor.eps_clip_low_high": (1, 4)}
@@ -30,7 +30,7 @@ def test_a_worked_example(settings, loss, gradient):
     args = updated(Settings(), {"actor.eps_clip_low_high": (0.2, 0.2), "rollout.max_new_tokens": 10} | settings)
     new, mask = torch.full((2, 2), -1.0, requires_grad=True), torch.tensor([[1, 1], [1, 0]])
     old = new.detach() - torch.tensor([[8, 0.5], [1, math.exp(80)]]).log()
-    losses = PassLoss(args, MicroBatch(None, 2, episodes=2), 0)(
+    losses = PassLoss(args, MicroBatch(make_row([1], [2, 3]), 2, episodes=2), 0)(
         new,
         old,
         torch.tensor([[1.0], [-2.0]]) * mask,

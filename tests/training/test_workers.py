@@ -106,6 +106,19 @@ def test_every_pass_uses_the_temperature_at_which_a_row_was_sampled(bench, tmp_p
         row.advantages = row.action_mask.float()
     metrics = learner.update(rows, 1, seed=3)
     assert metrics["ppo_kl"] == pytest.approx(0, abs=1e-5) and metrics["vllm_kl"] == pytest.approx(0, abs=1e-5)
+    assert metrics["engine_gap"] == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_the_engines_gap_is_a_mean_over_the_rows_that_got_a_pass(bench, tmp_path, tiny, ranks):
+    _, learner = setup(bench, tmp_path, tiny, ranks)
+    rows = [make_row([5, 6, first], [7, 8]) for first in range(9, 13)]
+    learner.policy.annotate(rows, "action_log_probs")
+    for row, advantage, shift in zip(rows, [1, -1, 0, 0], [0.25, -0.75, 9, 9], strict=True):
+        row.advantages, row.rollout_log_probs = row.action_mask * float(advantage), row.action_log_probs + shift
+    assert learner.update(rows, 1, seed=3)["engine_gap"] == pytest.approx(0.5, abs=1e-4)
+    rows[1].rollout_log_probs = None  # As in a row that a plugin wrote.
+    assert learner.update(rows, 2, seed=3)["rows_trained"] == 2
 
 
 TURN_CASES = {

@@ -176,6 +176,8 @@ def assign(rows: Sequence[Experience], capacity: Capacity) -> list[list[list[Exp
 def collate(rows: Sequence[Experience]) -> Experience:
     """Rows padded into one batch, without what only the driver reads."""
     bare = [replace(row, info={}, labels=[], rewards=None, kl=None) for row in rows]
+    if any(row.rollout_log_probs is None or row.rollout_log_probs.shape != row.action_mask.shape for row in rows):
+        bare = [replace(row, rollout_log_probs=None) for row in bare]  # A plugin wrote or changed a row.
     return Experience.concat_experiences(bare, pad_token_id=0)
 
 
