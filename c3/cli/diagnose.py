@@ -36,6 +36,7 @@ def diagnose(
     from c3.report.run import read_description
     from c3.reproduce.replay import replay_flags
     from c3.tasks.loading import load_task
+    from c3.tasks.reward_settings import RewardSettings
     from c3.tasks.settings import resolve_args
     from c3.training.episode_services import EpisodeServices, task_team
     from c3.training.method import settle_method
@@ -58,7 +59,8 @@ def diagnose(
             raise InputError(f"{algorithm} compares no samples within a context, so it has no such credit", file=run)
         rollout = args.rollout
         sampling = Sampling(rollout.max_new_tokens, rollout.temperature, rollout.top_p, rollout.top_k)
-        data = load_questions(task, args, train=not (task.environment.eval_suites or args.eval.dataset))
+        rewards = RewardSettings.of(args)
+        data = load_questions(task, rewards, train=not (task.environment.eval_suites or args.eval.dataset))
         model = LocalModel(str(subject), team, args.data.max_len, None, args.trust_remote_code)
         in_turn = itertools.chain.from_iterable(itertools.zip_longest(*(data.eval or data.train).values()))
         services = stack.enter_context(contextlib.closing(EpisodeServices(task, args, team)))
@@ -67,7 +69,7 @@ def diagnose(
         chosen = list(itertools.islice((each for each in fitting if opened.fit(each, team, sampling)), questions))
         if not chosen:
             raise InputError("no question leaves room for its response within data.max_len", file=task.path)
-        scorer = stack.enter_context(open_scorer(args, chosen))
+        scorer = stack.enter_context(open_scorer(rewards, chosen))
         critic = load_critic(subject, args) if algorithm == "mappo" else None
         if algorithm == "mappo" and critic is None:
             print("note: MAPPO's fidelity needs its critic; train with --critic.save_value_network", file=sys.stderr)

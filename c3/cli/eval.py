@@ -55,6 +55,7 @@ def evaluate(
     from c3.evaluation.standalone import Evaluation, LocalModel, ServedModel
     from c3.mas.sampler import Sampling
     from c3.tasks.loading import load_task
+    from c3.tasks.reward_settings import RewardSettings
     from c3.tasks.settings import resolve_args
     from c3.training.episode_services import EpisodeServices, task_team
 
@@ -78,7 +79,8 @@ def evaluate(
     if n > 1 and sampling.temperature == 0 and "temperature" not in quirks.omit:
         raise InputError(f"{n} samples at temperature 0 would all be the same; give --temperature, or --n 1")
 
-    data = load_questions(task, args, train=False)
+    rewards = RewardSettings.of(args)
+    data = load_questions(task, rewards, train=False)
     if not data.eval:
         raise InputError(
             "there is no suite; add one, or give --dataset", file=task.path, field="environment.eval_suites"
@@ -93,7 +95,7 @@ def evaluate(
     if not name:
         raise InputError("the task names no model; give --model")
     questions = [question for questions in suites.values() for question in questions]
-    with closing(EpisodeServices(task, args, team)) as services, open_scorer(args, questions) as scorer:
+    with closing(EpisodeServices(task, args, team)) as services, open_scorer(rewards, questions) as scorer:
         services.check(questions)
         subject = (
             ServedModel(name, team, endpoint, os.environ.get(api_key_env), concurrency, quirks)

@@ -13,6 +13,7 @@ import typer
 from c3.cli.pairs import parse_pairs, with_flags
 from c3.cli.score import Sources
 from c3.errors import InputError
+from c3.install import has_trainer
 
 app = typer.Typer(add_completion=False)
 
@@ -92,8 +93,9 @@ def init(
     for warning in loaded.warnings:
         if BETTER_THAN_MATH not in warning:
             print(f"warning: {warning}", file=sys.stderr)
-    print(f"Wrote {out}: {len(questions)} rows, judged by {' and '.join(verifiers)}. Train with:")
-    print(f"  python -m openrlhf.cli.train_ppo_ray --task {shlex.quote(str(out))}")
+    step, command = ("Train", "python -m openrlhf.cli.train_ppo_ray") if has_trainer() else ("Test it", "c3 probe")
+    print(f"Wrote {out}: {len(questions)} rows, judged by {' and '.join(verifiers)}. {step} with:")
+    print(f"  {command} --task {shlex.quote(str(out))}")
 
 
 def _seen_from(task_file: Path, name: str) -> str:

@@ -35,24 +35,29 @@ def probe(
     """Send a task's rewards worthless answers and the references. Exits 0, 1 on a finding or error, 2 on bad input."""
     from c3.cli.task_questions import load_questions, open_scorer
     from c3.errors import InputError
+    from c3.install import has_trainer
     from c3.mas.team import load_team
     from c3.probe.battery import kind_named
     from c3.probe.findings import tally_rewards
     from c3.probe.report import Report
     from c3.probe.trials import Prober
     from c3.tasks.loading import load_task
-    from c3.tasks.settings import resolve_args
-    from openrlhf.settings import updated
+    from c3.tasks.reward_settings import RewardSettings
 
     allowed = [kind_named(name) for name in allow or ()]
     with redirect_stdout(sys.stderr):  # A user's reward may print when it is imported.
         task = load_task(task_file)
-        args = resolve_args(task, [f"--reward.workers={workers}"] if workers else [])
+        settings = RewardSettings.of_task(task)
+        if not has_trainer():
+            print("note: without the trainer, the task's training settings and plugins are not checked")
+        if workers:
+            settings = settings.model_copy(update={"workers": workers})
         if dataset:
-            args = updated(args, {"data.prompt_dataset": dataset, "eval.dataset": None})
+            settings = settings.model_copy(update={"prompt_dataset": dataset, "eval_dataset": None})
             task = replace(task, environment=task.environment.model_copy(update={"eval_suites": []}))
-        has_train = bool(task.environment.train_datasets or args.data.prompt_dataset)
-        data = load_questions(task, args, train=has_train or not (task.environment.eval_suites or args.eval.dataset))
+        has_train = bool(task.environment.train_datasets or settings.prompt_dataset)
+        has_eval = bool(task.environment.eval_suites or settings.eval_dataset)
+        data = load_questions(task, settings, train=has_train or not has_eval)
         if not data.verifiers:
             message = "its rewards come from an environment, which has to be played; c3 probe tests only verifiers"
             raise InputError(message, file=task.path)
@@ -60,7 +65,7 @@ def probe(
         sets = data.train | {
             f"{name} (eval)" if name in data.train else name: suite for name, suite in data.eval.items()
         }
-        with open_scorer(args, [question for questions in sets.values() for question in questions]) as scorer:
+        with open_scorer(settings, [question for questions in sets.values() for question in questions]) as scorer:
             prober = Prober(scorer, load_team(task).clean, reference, form)
             trials = prober.run(sets, None if every_row else rows, seed)
     sizes = {name: (sum(trial.source == name for trial in trials), len(questions)) for name, questions in sets.items()}

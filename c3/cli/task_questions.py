@@ -10,20 +10,17 @@ from c3.data.question import Question
 from c3.data.task_data import TaskData, load_task_data
 from c3.rewards.pool import VerifierPool
 from c3.rewards.scorer import Scorer
+from c3.tasks.reward_settings import RewardSettings
 from c3.tasks.task import Task
-from c3.training.job import adopt_reward_file
-from c3.training.scoring import remote_scorer
-from openrlhf.settings import Settings
 
 
-def load_questions(task: Task, args: Settings, *, train: bool) -> TaskData:
-    task = adopt_reward_file(task, args)
+def load_questions(task: Task, settings: RewardSettings, *, train: bool) -> TaskData:
     data = load_task_data(
-        task,
-        prompt_dataset=args.data.prompt_dataset,
-        eval_dataset=args.eval.dataset,
+        settings.applied_to(task),
+        prompt_dataset=settings.prompt_dataset,
+        eval_dataset=settings.eval_dataset,
         train=train,
-        agent_file=args.train.agent_func_path,
+        agent_file=settings.agent_file,
     )
     for warning in data.warnings:
         print(f"warning: {warning}", file=sys.stderr)
@@ -31,12 +28,12 @@ def load_questions(task: Task, args: Settings, *, train: bool) -> TaskData:
 
 
 @contextmanager
-def open_scorer(args: Settings, questions: Sequence[Question]) -> Iterator[Scorer]:
+def open_scorer(settings: RewardSettings, questions: Sequence[Question]) -> Iterator[Scorer]:
     """The task's reward servers, or else workers on this machine, once they have shown that they can judge."""
-    if remote := remote_scorer(args, questions):
+    if remote := settings.remote_scorer(questions):
         with closing(remote):
             yield remote
     else:
-        with VerifierPool(args.reward.workers) as pool:
+        with VerifierPool(settings.workers) as pool:
             pool.preflight({spec.key: spec for question in questions for spec in question.verifiers}.values())
             yield pool

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from c3.data import limits
 from c3.data.batches import BATCH_CHARS, BATCH_ROWS, Batch, RawRow
 from c3.errors import InputError, SetupError
+from c3.install import require
 
 if TYPE_CHECKING:
     from pyarrow import RecordBatch
@@ -43,6 +44,7 @@ def count_parquet_rows(path: Path) -> int:
 
 @contextmanager
 def _parquet(path: Path) -> Iterator[ParquetFile]:
+    require(f"{path}: reading Parquet", "data", "pyarrow")
     import pyarrow
     import pyarrow.parquet
 
@@ -74,6 +76,7 @@ def _batch_rows(batch: RecordBatch, start: int) -> Iterator[RawRow]:
             yield from (row for n in range(batch.num_rows) for row in _batch_rows(batch.slice(n, 1), start + n))
         return
     if any("arrow.json" in str(column.type) for column in batch.schema):
+        require("reading the JSON columns of a Parquet file", "data", "datasets")
         from datasets import Features
 
         rows = map(Features.from_arrow_schema(batch.schema).decode_example, rows)
@@ -86,6 +89,7 @@ def is_saved_dataset(folder: Path) -> bool:
 
 
 def saved_rows(folder: Path, split: str | None) -> Iterator[dict[str, object]]:
+    require(f"{folder}: reading a save_to_disk folder", "data", "datasets")
     import datasets
 
     try:
@@ -104,6 +108,7 @@ def saved_rows(folder: Path, split: str | None) -> Iterator[dict[str, object]]:
 
 def hub_rows(hub_id: str, split: str, options: Mapping[str, object]) -> Iterator[dict[str, object]]:
     """`options` are keyword arguments of `datasets.load_dataset`."""
+    require(f"{hub_id}: it is not a local file, and reading it from the Hub", "data", "datasets")
     import datasets
     import httpx
 

@@ -19,14 +19,12 @@ from pathlib import Path
 
 from c3.data.batches import BATCH_ROWS
 from c3.data.packing import PackedQuestion
-from c3.data.paths import find_path
+from c3.data.paths import file_digest, find_path
 from c3.data.posing import PosedSet, QuestionMaker
 from c3.data.question import Question
-from c3.errors import InputError
 from c3.tasks.task import Task
 from c3.verifiers.base import VerifierSpec
 from c3.verifiers.user import ENTRY_POINT_GROUP
-from openrlhf.run_folder.provenance import file_sha256
 from openrlhf.run_folder.user_code import user_files
 
 FOLDER = ".checked"
@@ -97,13 +95,6 @@ class CheckRecords:
         stamps = [_stamp(path) for path in (*named, *variables) if path]
         parts = environment.model_dump(), str(folder), [file_digest(file) for file in files], stamps, packages
         return repr((sys.version, parts))
-
-
-def file_digest(path: Path) -> str:
-    try:
-        return file_sha256(path)
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}", file=path) from None
 
 
 def _users_code(texts: list[str], folder: Path) -> list[Path]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from pathlib import Path
@@ -17,6 +18,10 @@ def packaged_tasks() -> dict[str, Path]:
     inside = _PACKAGE / "configs" / "tasks"
     folder = inside if inside.is_dir() else _PACKAGE.parent / "configs" / "tasks"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def packaged_presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(packaged_tasks()["demo"].parents[1].glob("presets/*.yaml"))}
 
 
 def find_path(name: str, task_folder: Path) -> Path | None:
@@ -57,6 +62,14 @@ def looks_like_hub_id(name: str, task_folder: Path) -> bool:
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or data_suffix(Path(name)) in DATA_SUFFIXES:
         return False
     return find_path(name.partition("/")[0], task_folder) is None
+
+
+def file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", file=path) from None
 
 
 def _search_folders(task_folder: Path) -> list[Path]:

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from c3.data.bad_rows import BadRows
-from c3.data.check_records import CheckRecords, file_digest
 from c3.data.checking import Checker
 from c3.data.judges import Judges
 from c3.data.mixing import Mix
 from c3.data.overlap import hold_out, overlap_warnings
+from c3.data.paths import file_digest
 from c3.data.posing import PosedSet, count_rows, pose_set, rows_digest
 from c3.data.question import Question
 from c3.data.sources import Source, Use, default_name, open_source
@@ -23,6 +23,9 @@ from c3.errors import InputError
 from c3.tasks.schema import DatasetSpec
 from c3.tasks.task import Task
 from c3.verifiers.base import VerifierSpec
+
+if TYPE_CHECKING:
+    from c3.data.check_records import CheckRecords
 
 __all__ = ["TaskData", "load_task_data"]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import io
+import json
 import re
 import sys
 import zlib
@@ -33,10 +34,8 @@ _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 def read_lines(path: Path, max_line_chars: int) -> Iterator[str]:
     """The file's lines, each ending in a plain newline. Errors name the line but leave the file to the caller."""
-    from openrlhf.run_folder.text import text_stream  # Rewards import this module where the trainer is missing.
-
     with _expanded(path) as stream:
-        text = text_stream(stream, errors="surrogateescape")
+        text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), "surrogateescape")
         chars = 0
         try:
             for number, line in enumerate(iter(partial(text.readline, max_line_chars + 1), ""), 1):

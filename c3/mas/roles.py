@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from c3.mas.chat import Chat
-from c3.mas.sampler import Sampling
+from c3.mas.sampling import Sampling
 from c3.mas.template import Template
 
 RETRY = "retry"

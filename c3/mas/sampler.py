@@ -15,6 +15,7 @@ from c3.mas.chat_template import ChatMessage, ChatTemplate
 from c3.mas.conversation import Conversation, Said
 from c3.mas.encoding import BREAK, Encoder, usable, with_data_marked
 from c3.mas.engine_queue import EngineQueue
+from c3.mas.sampling import Sampling
 from c3.verifiers.base import Message
 from c3.verifiers.special_tokens import Decoder
 from openrlhf.engine.protocol import Completion, Engine, Request
@@ -22,17 +23,6 @@ from openrlhf.engine.stop_strings import through_first_stop
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
-
-
-@dataclass(frozen=True)
-class Sampling:
-    max_new_tokens: int | None = None
-    """None allows whatever the prompt leaves of the sampler's `max_len`."""
-    temperature: float = 1.0
-    top_p: float = 1.0
-    top_k: int = -1
-    log_probs: bool = False
-    stop: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

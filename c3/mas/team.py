@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from c3.errors import InputError
 from c3.mas.chat import load_chat
@@ -11,7 +12,9 @@ from c3.mas.cleaning import clean_math
 from c3.mas.role_files import load_roles
 from c3.mas.roles import Role
 from c3.tasks.task import Task
-from openrlhf.settings import Settings
+
+if TYPE_CHECKING:
+    from openrlhf.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import shutil
 import sys
@@ -31,7 +32,7 @@ def isolation_problem() -> IsolationProblem | None:
     """Why programs cannot be isolated on this machine and what to do about it, or None if they can."""
     if sys.platform != "linux":
         return IsolationProblem("the local sandbox needs Linux", f"Run on Linux, or {_ELSEWHERE}.")
-    sandbox = LocalSandbox()
+    sandbox = LocalSandbox(packages=())
     try:
         result = sandbox.run_one(python_program("import decimal"))
     except ProviderError as error:
@@ -79,6 +80,8 @@ class LocalSandbox(Sandbox):
                 self._idle.append(supervisor)
 
     def preflight(self) -> None:
+        if missing := self._missing_packages():
+            raise SetupError(missing)
         if not self._isolate:
             super().preflight()
         elif problem := isolation_problem():
@@ -94,6 +97,11 @@ class LocalSandbox(Sandbox):
         while self._owner == os.getpid() and self._idle:
             self._idle.pop().close()
 
+    def _missing_packages(self) -> str:
+        """A right answer that imports one of them would otherwise score 0."""
+        missing = ", ".join(name for name in self._packages if importlib.util.find_spec(name) is None)
+        return missing and f"the option `packages` names what is not installed here: {missing}"
+
     def _start_afresh(self) -> None:
         """A fork must not talk to its parent's cells."""
         self._owner = os.getpid()
@@ -108,4 +116,6 @@ class LocalSandbox(Sandbox):
         try:
             return self._idle.pop()
         except IndexError:
+            if missing := self._missing_packages():
+                raise ProviderError(missing) from None
             return Supervisor(self._isolate, self._packages)

@@ -18,6 +18,7 @@ from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from c3.errors import ProviderError, RateLimitError, SetupError, TransientError
+from c3.install import how_to_add
 from c3.sandbox.base import Result, Run
 from c3.sandbox.remote import RemoteSandbox, read_reply, runner_archive, with_retries
 from c3.sandbox.runner import wire
@@ -74,8 +75,7 @@ class Cloud(ABC):
         try:
             self.load()
         except ImportError as error:
-            extra = f"pip install '.[{self.name}]' in the project's folder"
-            raise SetupError(f"the {self.name} provider needs its SDK ({error}): {extra}") from error
+            raise SetupError(f"the {self.name} provider needs its SDK ({error}). {how_to_add(self.name)}") from error
 
     def call(self, seconds: float, function: Callable[..., Value], *arguments: object) -> Value:
         """Call into the SDK under a deadline of our own, since some of its requests have none."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -10,13 +11,15 @@ from typing import Any
 
 from c3.data.paths import find_path, missing_file, packaged_tasks, resolve_code, resolve_model
 from c3.errors import InputError, nearest
+from c3.install import has_trainer, require_trainer
 from c3.tasks.documents import read_document
+from c3.tasks.reward_settings import FLAGS, OLD_NAMES, pick_reward_settings
 from c3.tasks.schema import Environment, TaskFile
-from c3.tasks.settings import normalize_settings, setting_names
 from c3.tasks.task import Task
 from c3.tasks.validation import validated
-from openrlhf.settings.schema import settings_schema
 
+_PAPER_FLAGS = "^(c3|marl|magrpo|mappo|critic|q_critic)_"
+"""The C3 paper's tasks give these settings under `environment`."""
 _FILE_SETTINGS = (
     "c3.models_by_role",
     "reward.runtime_env",
@@ -27,7 +30,10 @@ _FILE_SETTINGS = (
 
 
 def load_task(path: str | PathLike[str]) -> Task:
-    """The task in a YAML or JSON file, or the shipped task of that name."""
+    """The task in a YAML or JSON file, or the shipped task of that name.
+
+    Without the trainer, its `settings` are only those that bear on rewards.
+    """
     file = _find_task(str(path))
     document = read_document(file)
     try:
@@ -38,12 +44,17 @@ def load_task(path: str | PathLike[str]) -> Task:
 
 def task_schema() -> dict[str, Any]:
     """The JSON Schema of a task file, for editors."""
+    require_trainer("the schema of a task file")
+    from c3.tasks.recipes import RECIPES
+    from openrlhf.settings.schema import settings_schema
+
     schema = TaskFile.model_json_schema()
+    schema["properties"]["recipe"]["anyOf"][0] = {"enum": list(RECIPES), "type": "string"}
     definitions = schema["$defs"]
     definitions["Settings"] = settings_schema()
     for section in ("c3", "trainer"):
         schema["properties"][section]["anyOf"][0] = {"$ref": "#/$defs/Settings"}
-    definitions["Environment"]["patternProperties"] = {"^(c3|marl|magrpo|mappo|critic|q_critic)_": {}}
+    definitions["Environment"]["patternProperties"] = {_PAPER_FLAGS: {}}
     environment = definitions["Environment"]["properties"]
     for key in ("train_datasets", "eval_suites"):
         entry = {"anyOf": [{"type": "string"}, environment[key].pop("items")]}
@@ -93,6 +104,10 @@ def _task(file: Path, document: Any) -> Task:
 
 
 def _is_flag(key: Any) -> bool:
+    if not has_trainer():
+        return key in (*FLAGS.values(), *OLD_NAMES) or bool(re.match(_PAPER_FLAGS, str(key)))
+    from c3.tasks.settings import setting_names
+
     return key in setting_names()
 
 
@@ -108,12 +123,20 @@ def _settings(file: Path, sections: Mapping[str, Mapping[str, Any] | None], plug
     settings: dict[str, Any] = {}
     homes: dict[str, str] = {}
     for section, values in sections.items():
-        for key, value in normalize_settings(values or {}, file, plugins, section).items():
+        for key, value in _normalized(values or {}, file, plugins, section).items():
             if key in settings:
                 raise InputError(f"it is set under both '{homes[key]}' and '{section}'", field=key)
             homes[key] = section
             settings[key] = _located(key, value, file.parent)
     return settings
+
+
+def _normalized(values: Mapping[str, object], file: Path, plugins: list[str], section: str) -> dict[str, object]:
+    if not has_trainer():
+        return pick_reward_settings(values)
+    from c3.tasks.settings import normalize_settings
+
+    return normalize_settings(values, file, plugins, section)
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:

@@ -8,7 +8,6 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema, field_vali
 
 from c3.tasks.episode_keys import EpisodeKeys
 from c3.tasks.keys import Count, NotNegative, Positive, Section, Text
-from openrlhf.settings.algorithm import Recipe
 
 
 def _whole(value: object) -> object:
@@ -188,7 +187,7 @@ class TaskFile(Section):
     """By default the file's name."""
     model: Text | None = None
     """A model's id on the Hugging Face Hub, or its folder."""
-    recipe: Recipe | None = None
+    recipe: Text | None = None
     """A paper's settings. The task's own keys and the command line override them."""
     plugins: list[Text] = []
     """Trainer plugins, each `module:Class` or `file.py:Class`."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-from c3.data.paths import find_path, packaged_tasks
+from c3.data.paths import find_path, packaged_presets
 from c3.errors import InputError
 from c3.tasks.documents import read_document
 from c3.tasks.recipes import recipe_layer
@@ -71,7 +71,7 @@ def resolve_args(task: Task, argv: Sequence[str] = (), run_defaults: Mapping[str
     # A preset lies just under the layer that names it.
     stored = task.settings | preset if "preset" in given else preset | task.settings
     chosen = {**({"actor.model_name_or_path": task.model} if task.model else {}), **stored, **given}
-    ours = preset.keys() - task.settings.keys() - given.keys() if preset_name in _shipped_presets() else set()
+    ours = preset.keys() - task.settings.keys() - given.keys() if preset_name in packaged_presets() else set()
     inherited = {name: value for name, value in (run_defaults or {}).items() if name in ours or name not in chosen}
     chosen = recipe_layer(from_flags(chosen), chosen) | chosen | inherited
     settings = flags.defaults() | chosen | {"plugin": plugins, "task": str(task.path)}
@@ -81,12 +81,8 @@ def resolve_args(task: Task, argv: Sequence[str] = (), run_defaults: Mapping[str
         raise InputError(error.problem, file=None if error.flag in given else task.path, field=error.flag) from None
 
 
-def _shipped_presets() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(packaged_tasks()["demo"].parents[1].glob("presets/*.yaml"))}
-
-
 def _preset(name: str, task: Task) -> dict[str, object]:
-    shipped = _shipped_presets()
+    shipped = packaged_presets()
     path: Path | None = shipped.get(name) or find_path(name, task.path.parent)
     if path is None:
         raise InputError(f"there is no preset '{name}'; the shipped ones are {', '.join(shipped)}", field="preset")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from c3.tasks.recipes import in_effect
+from c3.tasks.reward_settings import RewardSettings
 from c3.tasks.setting_rules import LORA_RATE
 from c3.training.method import TEAM_ALGORITHMS, Method
 from openrlhf.settings import Settings, flat
@@ -106,7 +107,7 @@ def _general_rules(args: Settings) -> list[Rule]:
             args.reward.overlong_buffer_len is None,
             "reward.overlong_buffer_len is unset",
         ),
-        ("reward.patience", not args.reward.server_urls, "there is no reward server"),
+        ("reward.patience", not RewardSettings.of(args).server_urls, "there is no reward server"),
     ]
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from c3.data.check_records import CheckRecords
@@ -12,6 +10,7 @@ from c3.data.task_data import load_task_data
 from c3.errors import InputError
 from c3.tasks.loading import load_task
 from c3.tasks.recorded_settings import BEFORE_THE_SETTING, default_settings, defaults_of_run, kept_defaults
+from c3.tasks.reward_settings import RewardSettings
 from c3.tasks.settings import resolve_args
 from c3.tasks.task import Task
 from c3.training.episode_services import EpisodeServices, task_team
@@ -22,7 +21,7 @@ from c3.training.plugin import TaskPlugin
 from c3.training.prompt_lengths import fit_prompts
 from c3.training.recipe_plan import recipe_lines, recipe_warnings
 from c3.training.run_models import settings_with_folders, with_folders
-from c3.training.scoring import cluster_scorer, rehearse_scoring, remote_scorer, verifier_runtime_env
+from c3.training.scoring import cluster_scorer, rehearse_scoring, verifier_runtime_env
 from c3.training.untrained_roles import check_temperatures, endpoint_records, frozen_roles, served_roles
 from openrlhf.run_folder.files import locate_run
 from openrlhf.run_folder.metadata import describe_run
@@ -56,7 +55,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     args = updated(args, method.settings)
     check_trackers(args)
     verifier_runtime_env(args)
-    task = adopt_reward_file(task, args)
+    task = RewardSettings.of(args).applied_to(task)
     records = CheckRecords(run_dir, task)
     data = load_task_data(
         task,
@@ -123,7 +122,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
             plugin.data.skipped.extend(rehearse_scoring(args, questions, data.verifiers))
         else:
             records.save()
-            plugin.scorer = remote_scorer(args, questions) or cluster_scorer(args, data.verifiers)
+            plugin.scorer = RewardSettings.of(args).remote_scorer(questions) or cluster_scorer(args, data.verifiers)
         return data.warnings + placement_warnings(todays, defaults, args)
 
     plugins = [plugin, *map(load_plugin, args.plugin)]
@@ -161,20 +160,3 @@ def plan_lines(job: Job) -> list[str]:
     lines += recipe_lines(args, method.algorithm if method.algorithm in TEAM_ALGORITHMS else None)
     unchecked = [f"not checked: {line}" for line in (*data.skipped, *rehearsal.unchecked)]
     return [*lines, *rehearsal.lines, *unchecked, *(f"warning: {line}" for line in rehearsal.warnings)]
-
-
-def adopt_reward_file(task: Task, args: Settings) -> Task:
-    """Upstream's `--reward.remote_url FILE.py` takes the place of the task's verifiers."""
-    if not args.reward.function_file:
-        return task
-    reward_file, environment = os.path.abspath(args.reward.function_file), task.environment
-    sets = {
-        key: [spec.model_copy(update={"verifier": None}) for spec in getattr(environment, key)]
-        for key in ("train_datasets", "eval_suites")
-    }
-    return replace(
-        task,
-        environment=environment.model_copy(
-            update={"verifier": reward_file, "data_sources": {}, "accuracy_from": None, **sets}
-        ),
-    )

@@ -10,8 +10,9 @@ from pathlib import Path
 from c3.data.paths import find_path, missing_file
 from c3.data.question import Question
 from c3.errors import InputError
-from c3.rewards.scorer import Scorer, ScoreRequest
+from c3.rewards.scorer import Scorer
 from c3.tasks.documents import read_document
+from c3.tasks.reward_settings import RewardSettings
 from c3.verifiers.base import Verdict, VerifierSpec, stopping_verdict
 from openrlhf.settings import Settings
 from openrlhf.trainer.cluster import has_cluster, living_nodes
@@ -20,19 +21,6 @@ from openrlhf.utils.errors import StopTraining
 _MOST_WORKERS = 32
 _SMALLEST_WINDOW = 64
 _REWARD_MODEL = "reward_model"
-
-
-def remote_scorer(args: Settings, questions: Iterable[Question]) -> Scorer | None:
-    """A client of the servers in `reward.remote_url`, once they have shown that they can judge these questions."""
-    if not args.reward.server_urls:
-        return None
-    from c3.rewards.client import HttpScorer
-
-    scorer = HttpScorer(args.reward.server_urls, patience=args.reward.patience)
-    examples = {tuple(spec.key for spec in question.verifiers): question for question in questions}
-    examples.pop((), None)  # Only an environment rewards these.
-    scorer.check([ScoreRequest(question.verifiers, question.row, "", question.text) for question in examples.values()])
-    return scorer
 
 
 def cluster_scorer(args: Settings, verifiers: Sequence[VerifierSpec]) -> Scorer:
@@ -54,7 +42,7 @@ def rehearse_scoring(args: Settings, questions: Iterable[Question], verifiers: S
 
     if args.plan_for:
         return []
-    if remote := remote_scorer(args, questions):
+    if remote := RewardSettings.of(args).remote_scorer(questions):
         remote.close()
         return []
     models = dict.fromkeys(spec.options.get("model") for spec in verifiers if spec.name == _REWARD_MODEL)

@@ -1,4 +1,4 @@
-"""The one place where a user's bytes become text: data, task, role and template files, and a run's copies of them."""
+"""Turns the bytes of a user's task, role or template file into text, as `c3.data.text` does, for a run's copies."""
 
 from __future__ import annotations
 
@@ -6,6 +6,6 @@ import io
 import json
 
 
-def text_stream(stream: io.BufferedReader, errors: str = "strict") -> io.TextIOWrapper:
+def text_stream(stream: io.BufferedReader) -> io.TextIOWrapper:
     """UTF-8, UTF-16 or UTF-32, with plain newlines. The first bytes tell which, so no language is ever guessed at."""
-    return io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), errors)
+    return io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)))

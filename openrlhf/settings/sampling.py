@@ -117,15 +117,6 @@ class Reward(Section, frozen=True):
     num_gpus_per_node: int = setting(8, "its ranks on each node", old="reward_num_gpus_per_node", refused=NO_TASK)
     offload: bool = setting(False, "keep its weights in host memory", old="ref_reward_offload", refused=NO_TASK)
 
-    @property
-    def function_file(self) -> str | None:
-        """`remote_url`, if it names a file with a reward function."""
-        return self.remote_url if self.remote_url and self.remote_url.endswith(".py") else None
-
-    @property
-    def server_urls(self) -> list[str]:
-        return self.remote_url.split(",") if self.remote_url and not self.function_file else []
-
 
 class Eval(Section, frozen=True):
     dataset: str | None = setting(None, "data to evaluate on, in place of the task's suites", old="eval_dataset")

@@ -62,7 +62,7 @@ def imports(path):
         ("c3", "openrlhf_upstream"),
         ("c3/processes", r"c3\.(?!errors|processes)\w+|openrlhf"),
         ("c3/services", r"c3\.(?!errors|services)\w+|openrlhf"),
-        ("c3/sandbox", r"c3\.(?!errors|processes|services|sandbox)\w+|openrlhf"),
+        ("c3/sandbox", r"c3\.(?!errors|install|processes|services|sandbox)\w+|openrlhf"),
         ("c3/verifiers", "c3.rewards|c3.mas|c3.credit|c3.training|c3.evaluation|c3.probe|openrlhf"),
         ("c3/rewards", "c3.mas|c3.credit|c3.training|c3.evaluation|c3.probe|openrlhf"),
         ("c3/probe", "c3.mas|c3.credit|c3.training|c3.evaluation|openrlhf|ray"),

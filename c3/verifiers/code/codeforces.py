@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from c3.errors import InputError
+from c3.install import require
 from c3.sandbox.base import Program, Sandbox
 from c3.verifiers.base import Row
 from c3.verifiers.code.checker import Checker
@@ -120,6 +121,7 @@ def _further_tests(folder: str, problem_id: str) -> list[Case]:
     path = Path(folder, f"test_cases_{contest.zfill(4)}.parquet")
     if not path.is_file():
         return []
+    require(f"{path}: reading Parquet", "data", "pyarrow")
     import pyarrow.parquet
 
     table = pyarrow.parquet.read_table(path, columns=["input", "output"], filters=[("problem_id", "=", problem_id)])

@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from c3.errors import InputError, ProviderError
+from c3.install import require
 from c3.sandbox.base import Limits, Program, Result, Run, Sandbox
 from c3.verifiers.base import Row
 from c3.verifiers.code.checker import CHECKER_LIMITS, Checker, printed_score
@@ -202,6 +203,7 @@ def _words(text: bytes) -> list[list[bytes]]:
 
 @functools.lru_cache(maxsize=2)
 def _published_tests(year: int, problem_id: str) -> dict[str, _Pair]:
+    require("downloading the tests of IOI problems", "data", "datasets")
     import datasets
 
     try:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from c3.errors import InputError, SetupError, nearest
+from c3.install import how_to_add
 
 
 class Dataset(NamedTuple):
@@ -27,7 +28,7 @@ def is_installed() -> bool:
 @cache
 def datasets() -> dict[str, Dataset]:
     if not is_installed():
-        raise SetupError('reasoning-gym is not installed. Install it with: pip install ".[reasoning-gym]"')
+        raise SetupError(f"reasoning-gym is not installed. {how_to_add('reasoning-gym')}")
     from reasoning_gym.dataset import ProceduralDataset
     from reasoning_gym.factory import DATASETS
 

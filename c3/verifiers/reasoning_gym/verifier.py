@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -37,7 +38,7 @@ class ReasoningGymVerifier(Verifier):
 
     def __init__(self, partial_credit: bool = False, isolation: Literal["required", "none"] = "required") -> None:
         self._partial_credit = partial_credit
-        self._sandbox = LocalSandbox(None, isolation == "required", _PACKAGES)
+        self._sandbox = LocalSandbox(None, isolation == "required", list(filter(find_spec, _PACKAGES)))
         self._run = lru_cache(maxsize=1024)(self._run_scorer)  # A group's answers are often the same.
 
     @classmethod

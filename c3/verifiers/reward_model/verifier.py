@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 
 from c3.data.prompts import prompt_columns, read_messages
 from c3.errors import InputError, SetupError
+from c3.install import require
 from c3.verifiers.base import SPECIAL_TOKENS, Message, Row, Verdict, Verifier, cut_off_verdict, response_parts
 from c3.verifiers.thinking import without_markup
 
@@ -115,6 +116,7 @@ class RewardModelVerifier(Verifier):
     def _loaded(self) -> Network:
         with self._lock:
             if self._network is None:
+                require("a reward model", "reward-model", "accelerate", "jinja2", "torch", "transformers")
                 from c3.verifiers.reward_model.loading import Source
                 from c3.verifiers.reward_model.network import Network
 
