@@ -12,15 +12,17 @@ from setuptools.command.editable_wheel import editable_wheel
 ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT / "scripts" / "audit"))
 
+# The rest of `fork` needs Python 3.11. It is imported late, so that pip reads the metadata and refuses an older one.
 from fork import ForkError  # noqa: E402
-from fork.git import build_info  # noqa: E402
-from fork.vendor import PACKAGE, Fork, vendor_checkout, write_tree  # noqa: E402
 
 
 class BuildWithUpstream(build_py):
     """A wheel gets the pin plus the patches, whatever the checkout's vendored tree holds."""
 
     def run(self) -> None:
+        from fork.git import build_info
+        from fork.vendor import PACKAGE, Fork, write_tree
+
         if self.editable_mode:
             return
         target = Path(self.build_lib)
@@ -36,6 +38,8 @@ class EditableWithUpstream(editable_wheel):
     """Vendors here, since setuptools turns a failure of `build_py` into a warning during an editable install."""
 
     def run(self) -> None:
+        from fork.vendor import Fork, vendor_checkout
+
         vendor_checkout(Fork.load(ROOT))
         super().run()
 

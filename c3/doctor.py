@@ -16,11 +16,15 @@ from typing import Literal
 
 from packaging.requirements import Requirement
 
+from c3.install import REWARDS, TRAINER, has_trainer
 from c3.sandbox.local import isolation_problem
 
-DISTRIBUTION = "openrlhf-c3"
 _REINSTALL = "run `pip install --force-reinstall --no-deps .` in the project's checkout"
 _PROBE_SECONDS = 300
+_MAIN_PACKAGES = {
+    TRAINER: ("torch", "transformers", "deepspeed", "ray", "vllm"),
+    REWARDS: ("math-verify", "sympy", "numpy"),
+}
 
 # What a variable is for, and the package that uses it.
 _PROVIDERS = {
@@ -56,7 +60,7 @@ def run_checks() -> Iterator[Check]:
     install = check_install()
     yield install
     yield from check_versions()
-    if install.level == "ok":
+    if install.level != "fail" and not _has_rewards_alone():
         yield check_device()
     yield from check_sandbox()
     yield from check_providers()
@@ -64,29 +68,31 @@ def run_checks() -> Iterator[Check]:
 
 def check_install() -> Check:
     """Stock OpenRLHF owns the same `openrlhf` folder, so whichever was installed last has damaged the other."""
+    if _has_rewards_alone():
+        beside = f", beside stock OpenRLHF {stock}" if (stock := _version("openrlhf")) else ""
+        return Check("ok", "install", f"{REWARDS} {_version(REWARDS)}, without the trainer{beside}")
     if stock := _version("openrlhf"):
         fix = f"Run `pip uninstall openrlhf`, then {_REINSTALL}. Keep stock OpenRLHF in an environment of its own."
-        return Check("fail", "install", f"stock OpenRLHF {stock} is installed beside {DISTRIBUTION}", fix)
+        return Check("fail", "install", f"stock OpenRLHF {stock} is installed beside {TRAINER}", fix)
     done = _probe(_UPSTREAM_PROBE)
     if done.returncode != 0:
         fix = f"Leave, or take off PYTHONPATH, any checkout of stock OpenRLHF. If there is none, {_REINSTALL}."
         return Check("fail", "install", f"`openrlhf` is not this project's, or is incomplete: {_failure(done)}", fix)
-    if (version := _version(DISTRIBUTION)) is None:
-        return Check("fail", "install", f"{DISTRIBUTION} is not installed", "Run `pip install .` in its checkout.")
-    return Check("ok", "install", f"{DISTRIBUTION} {version} on OpenRLHF {json.loads(done.stdout)['release']}")
+    if (version := _version(TRAINER)) is None:
+        return Check("fail", "install", f"{TRAINER} is not installed", "Run `pip install .` in its checkout.")
+    if _version(REWARDS):
+        return _check_both()
+    return Check("ok", "install", f"{TRAINER} {version} on OpenRLHF {json.loads(done.stdout)['release']}")
 
 
 def check_versions() -> Iterator[Check]:
-    if _version(DISTRIBUTION) is None:
+    distribution = REWARDS if _has_rewards_alone() else TRAINER
+    if _version(distribution) is None:
         return
-    problems = [problem for line in importlib.metadata.requires(DISTRIBUTION) or [] if (problem := _unmet(line))]
+    problems = [problem for line in importlib.metadata.requires(distribution) or [] if (problem := _unmet(line))]
     yield from problems
     if not problems:
-        main = (
-            f"{name} {_version(name)}"
-            for name in ("torch", "transformers", "deepspeed", "ray", "vllm")
-            if _version(name)
-        )
+        main = (f"{name} {_version(name)}" for name in _MAIN_PACKAGES[distribution] if _version(name))
         yield Check("ok", "versions", ", ".join([f"Python {platform.python_version()}", *main]))
 
 
@@ -128,6 +134,8 @@ def check_sandbox() -> Iterator[Check]:
 
 def check_providers() -> Iterator[Check]:
     for variable, (purpose, package) in _PROVIDERS.items():
+        if variable in ("OPENAI_API_KEY", "WANDB_API_KEY") and _has_rewards_alone():
+            continue
         value = os.environ.get(variable, "")
         install = f"run `pip install {package}`" if package and _version(package) is None else ""
         if not value:
@@ -138,6 +146,22 @@ def check_providers() -> Iterator[Check]:
             yield Check("warn", variable, f"set, but {package} is not installed", f"To use it, {install}.")
         else:
             yield Check("ok", variable, "set (not tried)")
+
+
+def _has_rewards_alone() -> bool:
+    return bool(_version(REWARDS)) and not _version(TRAINER) and not has_trainer()
+
+
+def _check_both() -> Check:
+    """Both own the folder `c3`, so the later one has replaced it, and removing either removes it."""
+    trainers, rewards = (
+        {(str(file), file.hash.value) for file in files or () if file.parts[0] == "c3" and file.hash}
+        for files in map(importlib.metadata.files, (TRAINER, REWARDS))
+    )
+    fix = f"{TRAINER} holds the rewards too. Run `pip uninstall {REWARDS}`, then {_REINSTALL}."
+    if trainers == rewards:
+        return Check("warn", "install", f"{REWARDS} is installed beside {TRAINER}, and they share their files", fix)
+    return Check("fail", "install", f"{REWARDS} is installed beside {TRAINER}, with other code for `c3`", fix)
 
 
 def _unmet(line: str) -> Check | None:

@@ -24,7 +24,7 @@ def require_trainer(purpose: str) -> None:
     if not has_trainer():
         raise SetupError(
             f"{purpose} needs the trainer, and only the rewards are installed. "
-            "Run `pip install .` in the project's checkout, in an environment without stock OpenRLHF"
+            "Run `pip install .` in the project's checkout, in a new environment"
         )
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import importlib
 import sys
+from functools import partial
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from c3.errors import C3Error, InputError, full_disk_message
+from c3.install import has_trainer, require_trainer
 
 COMMANDS = (
     "init",
@@ -27,6 +29,7 @@ COMMANDS = (
     "router",
     "doctor",
 )
+WITHOUT_TRAINER = ("init", "data", "probe", "score", "serve", "router", "doctor")
 
 
 class LazyCommands(TyperGroup):
@@ -38,6 +41,15 @@ class LazyCommands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name not in WITHOUT_TRAINER and not has_trainer():
+            return TyperCommand(
+                cmd_name,
+                callback=partial(require_trainer, f"c3 {cmd_name}"),
+                help="Needs the trainer, which is not installed.",
+                add_help_option=False,
+                context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+                rich_markup_mode=None,
+            )
         command = typer.main.get_command(importlib.import_module(f"c3.cli.{cmd_name}").app)
         command.name = cmd_name
         return command

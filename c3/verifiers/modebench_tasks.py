@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import cast
 
 from c3.errors import InputError, nearest
+from c3.install import require
 from c3.verifiers.modebench import DOMAINS
 
 Problem = tuple[str, dict[str, object]]
@@ -31,6 +32,7 @@ def load_split(
 
     if config not in split_names():
         raise InputError(f"ModeBench has no configuration '{config}'. {nearest(config, split_names())}")
+    require(f"reading ModeBench's {config}", "data", "datasets")
     folder = None if data_root is None else Path(data_root)
     if folder and (folder / "data" / "manifest.json").is_file():
         folder /= "data"
