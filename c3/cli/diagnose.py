@@ -18,7 +18,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def diagnose(
-    name: Annotated[str, typer.Argument(metavar="RUN[@STEP]", help="A run folder, with @STEP or @best if wanted.")],
+    run: Annotated[str, typer.Argument(metavar="RUN[@STEP]", help="A run folder, with @STEP or @best if wanted.")],
     questions: Annotated[int, typer.Option(min=1, help="How many to take from the eval suites.")] = 50,
     candidates: Annotated[int, typer.Option(min=2, help="Messages sampled from each frozen context.")] = 8,
     replays: Annotated[int, typer.Option(min=2, help="Independent episodes from each candidate.")] = 4,
@@ -41,10 +41,10 @@ def diagnose(
     from c3.training.episode_services import EpisodeServices, task_team
     from c3.training.method import settle_method
 
-    subject = find_run(str(name))
-    saved, run = read_description(subject.run_dir), subject.run_dir.resolve()
+    subject = find_run(run)
+    saved = read_description(subject.run_dir)
     default = "diagnostics.json" if subject.final else f"diagnostics_step_{subject.step:06d}.json"
-    output = (output or run / default).resolve()
+    output = (output or subject.run_dir / default).resolve()
     if output.is_dir() or not output.parent.is_dir():
         raise InputError("--output must name a file in a folder that exists", file=output)
     with contextlib.ExitStack() as stack:
