@@ -100,6 +100,7 @@ def _general_rules(args: Settings) -> list[Rule]:
         ("actor.muon.*", args.actor.optim != "muon", "actor.optim is not muon"),
         ("actor.min_lr_ratio", "min_lr" not in args.actor.lr_scheduler, "actor.lr_scheduler has no floor"),
         ("actor.lr_warmup_ratio", args.actor.lr_scheduler == "constant", "use constant_with_warmup"),
+        ("ckpt.best_metric_mode", not args.ckpt.best_metric_key, "ckpt.best_metric_key is not set"),
         ("train.ema_beta", not args.train.enable_ema, "train.enable_ema is off"),
         ("train.async_queue_size", not args.train.async_enable, "train.async_enable is off"),
         (

@@ -14,6 +14,7 @@ from c3.tasks.recorded_settings import BEFORE_THE_SETTING, default_settings, def
 from c3.tasks.reward_settings import RewardSettings
 from c3.tasks.settings import resolve_args
 from c3.tasks.task import Task
+from c3.training.best_metric import check_best_metric
 from c3.training.episode_services import EpisodeServices, task_team
 from c3.training.episode_warnings import episode_warnings
 from c3.training.idle_settings import mode_warnings, placement_warnings
@@ -71,6 +72,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
         method.warnings() + mode_warnings(todays, defaults, args, method) + kept_defaults(todays, config)
     )
     data.warnings.extend(episode_warnings(task, args, team) + recipe_warnings(args))
+    data.warnings.extend(check_best_metric(args, data.eval, has_all_suites=not data.skipped))
     questions = [question for rows in (*data.train.values(), *data.eval.values()) for question in rows]
     services = EpisodeServices(task, args, team, on_ray=not args.dry_run)
     services.check(questions)

@@ -1,15 +1,18 @@
-"""Which checkpoint is a run's best. Only the metric is stored: the step follows from the metrics and the checkpoints
-that exist, so no kill can leave the two at odds."""
+"""Which checkpoint is a run's best.
+
+Only the metric is stored. The step follows from the metrics and the checkpoints, so no kill can leave them at odds.
+"""
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from openrlhf.run_folder.files import StepFile
+from openrlhf.run_folder.metadata import write_atomically
 from openrlhf.utils.errors import UsageError
 
 FORMAT_VERSION = 1
@@ -45,11 +48,26 @@ def read_criterion(run_dir: Path) -> Criterion | None:
     raise UsageError(f"{path} has format version {stored['version']}; this release reads {FORMAT_VERSION}")
 
 
-def best_step(run_dir: Path) -> int | None:
-    """Of the steps that have a checkpoint; the earliest, if several are equal."""
-    if (criterion := read_criterion(run_dir)) is None:
-        return None
-    saved = checkpoint_steps(run_dir)
-    rows = [row for row in StepFile(run_dir / "metrics.jsonl").rows() if row["step"] in saved]
-    best = max((row for row in rows if criterion.score(row) > -math.inf), key=criterion.score, default=None)
-    return None if best is None else int(best["step"])
+def write_criterion(run_dir: Path, criterion: Criterion | None) -> None:
+    if criterion is None:
+        (run_dir / _FILE).unlink(missing_ok=True)
+    else:
+        write_atomically(run_dir / _FILE, json.dumps({"version": FORMAT_VERSION, **asdict(criterion)}) + "\n")
+
+
+def best_row(run_dir: Path, criterion: Criterion, steps: Collection[int]) -> Mapping[str, float | None] | None:
+    """The metrics of the best of these steps; of the earliest, if several are equal."""
+    rows = [row for row in StepFile(run_dir / "metrics.jsonl").rows() if row["step"] in steps]
+    return max((row for row in rows if criterion.score(row) > -math.inf), key=criterion.score, default=None)
+
+
+def best_step(run_dir: Path, steps: Collection[int]) -> int | None:
+    criterion = read_criterion(run_dir)
+    row = best_row(run_dir, criterion, steps) if criterion else None
+    return None if row is None else int(row["step"] or 0)
+
+
+def best_checkpoint(run_dir: Path) -> Path | None:
+    """The one that rotation leaves alone."""
+    checkpoints = checkpoint_steps(run_dir)
+    return None if (step := best_step(run_dir, checkpoints)) is None else checkpoints[step]

@@ -97,10 +97,10 @@ def describe_run(
 def write_run(run_dir: Path, description: RunRecord) -> None:
     """Writes `run.json` and the copies beside it. It comes last, so a folder that has it has them too."""
     run_dir.mkdir(parents=True, exist_ok=True)
-    _write_atomically(run_dir / "task.yaml", description["task"]["text"])
+    write_atomically(run_dir / "task.yaml", description["task"]["text"])
     if roles := description["roles"]:
-        _write_atomically(run_dir / f"roles{Path(roles['path']).suffix}", roles["text"])
-    _write_atomically(run_dir / "run.json", json.dumps(description, indent=2) + "\n")
+        write_atomically(run_dir / f"roles{Path(roles['path']).suffix}", roles["text"])
+    write_atomically(run_dir / "run.json", json.dumps(description, indent=2) + "\n")
 
 
 def read_run(run_dir: Path) -> RunRecord:
@@ -147,7 +147,7 @@ def _document(path: Path, secrets: list[str]) -> Document:
     return {"path": os.path.abspath(path), "text": redacted_copy(path, secrets)}
 
 
-def _write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with partial.open("w", encoding="utf-8", newline="") as file:
         file.write(text)

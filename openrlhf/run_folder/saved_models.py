@@ -145,7 +145,7 @@ def find_saved(name: str) -> SavedModel:
         raise UsageError(f"{run_dir} has saved no model yet: it has no checkpoint, and has not finished")
     held = f"it has the step{'s' * (len(steps) > 1)} {', '.join(map(str, steps))}"
     if wanted == "best":
-        if (step := best_step(run_dir)) is None:
+        if (step := best_step(run_dir, steps)) is None:
             raise UsageError(f"{run_dir} has kept no best checkpoint, which takes ckpt.best_metric_key; {held}")
     elif not (wanted or suffix):
         step = steps[-1] if last is None else last

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Literal
 
 from openrlhf.settings.fields import COUNT, NO_TASK, NOT_NEGATIVE, Section, setting
 
@@ -43,6 +44,10 @@ class Checkpoints(Section, frozen=True):
     max_num: int = setting(3, "how many checkpoints are kept", COUNT, old="max_ckpt_num")
     max_mem: float = setting(math.inf, "the gigabytes that checkpoints may fill", old="max_ckpt_mem")
     save_hf: bool = setting(False, "add a model that transformers loads to each checkpoint", old="save_hf_ckpt")
+    best_metric_key: str = setting(
+        "", "also keep the checkpoint that is best by this metric, such as eval/SUITE/accuracy; none stops that"
+    )
+    best_metric_mode: Literal["max", "min"] = setting("max", "whether the highest or the lowest value is best")
     load_enable: bool = setting(
         False, "resume from the newest checkpoint, as a task always does", old="load_checkpoint"
     )
@@ -57,7 +62,6 @@ class Checkpoints(Section, frozen=True):
         "./ckpt", "the folder for the trained model", old="save_path", refused="the model goes to final/ in --run_dir"
     )
     disable_ds: bool = setting(False, "leave DeepSpeed's state out of them", old="disable_ds_ckpt", refused=NO_TASK)
-    best_metric_key: str = setting("", "the metric that picks the best checkpoint, or none", refused=NO_TASK)
 
 
 class Wandb(Section, frozen=True):

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
+from openrlhf.run_folder.best_checkpoint import best_checkpoint
 from openrlhf.run_folder.files import atomic_folder
 from openrlhf.run_folder.provenance import file_sha256
 from openrlhf.utils.errors import RunError, UsageError
@@ -51,7 +52,8 @@ class Checkpoints:
                 (partial / _MANIFEST).write_text(json.dumps(manifest, indent=1))
         except OSError as error:
             raise RunError(f"{target} could not be written: {error}. Earlier checkpoints are whole.") from error
-        older = [path for path in self._newest_first() if path.name < target.name and not keep_all]
+        best = best_checkpoint(self.folder.parent)
+        older = [path for path in self._newest_first() if path.name < target.name and not keep_all and path != best]
         used = sum(_sizes(target).values())
         for count, path in enumerate(older, 2):
             used += sum(_sizes(path).values())

@@ -16,6 +16,7 @@ from openrlhf.terminal.display import Terminal, headline_figures
 from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.trainer.assembly import Models
 from openrlhf.trainer.batch_feed import BatchFeed, Position, planned_steps, step_seed
+from openrlhf.trainer.best_keeper import BestKeeper
 from openrlhf.trainer.checkpoints import Checkpoints, TrainerState
 from openrlhf.trainer.divergence import DivergedError, DivergenceWatch
 from openrlhf.trainer.job import Job
@@ -38,7 +39,7 @@ class PluginTrainer:
         self._checkpoints = Checkpoints(job.run_dir, self.args.ckpt.max_num, self.args.ckpt.max_mem)
         self._metrics_file = StepFile(job.run_dir / "metrics.jsonl")
         self._engines_lock = threading.Lock()
-        self._watch = DivergenceWatch(terminal.warn)
+        self._watch, self._best = DivergenceWatch(terminal.warn), BestKeeper(job.args, job.run_dir, terminal)
 
     @property
     def step(self) -> int:
@@ -105,7 +106,8 @@ class PluginTrainer:
         self._record(metrics, batch)
         # Weights that give no finite loss must not push out the checkpoints from before.
         interval = args.ckpt.save_steps
-        if interval > 0 and self.step // interval > self._saved_step // interval and self._watch.is_healthy:
+        is_due = interval > 0 and self.step // interval > self._saved_step // interval
+        if self._watch.is_healthy and (self._best.is_best(self.step, metrics) or is_due):
             self._save()
 
     def _batches(self) -> Generator[tuple[Batch, Position], None, None]:
@@ -161,6 +163,7 @@ class PluginTrainer:
         with self._engines_in_use(), _timed(metrics, "eval"):
             for plugin in self._job.plugins:
                 metrics |= plugin.evaluate(self.step)
+        self._best.check(self.step, metrics)
         return metrics
 
     def _record(self, metrics: dict[str, float], batch: Batch | None) -> None:
