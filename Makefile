@@ -5,7 +5,7 @@ CHECK_PYTHON := import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("P
 # DeepSpeed then compiles nothing while it installs.
 export DS_BUILD_OPS := 0
 
-.PHONY: setup setup-vllm demo test test-slow test-guides test-published test-slurm test-vllm test-gpu test-gpu-toy bench bench-gpu compare-credit \
+.PHONY: setup setup-vllm demo test test-slow test-guides test-install test-published test-slurm test-vllm test-gpu test-gpu-toy bench bench-gpu compare-credit \
 	learn-tools lint format release-check constraints check-constraints
 
 setup: .venv/.installed openrlhf_upstream/manifest.json
@@ -26,6 +26,10 @@ test-slow: setup
 # The files and commands of docs/guides/, on the tiny model.
 test-guides: setup
 	$(BIN)/python -m pytest -m slow tests/docs --numprocesses 2
+
+# Both distributions, each from a wheel and from git, in new environments. It downloads their dependencies.
+test-install: setup
+	$(BIN)/python -m pytest -m slow tests/fork/test_fresh_installs.py -rs
 
 # Each published shape through c3 init, c3 probe, c3 score and two training steps.
 test-published: setup

@@ -1,4 +1,4 @@
-"""Builds a wheel from the files that git would publish, and uses it away from the checkout."""
+"""Builds both wheels from the files that git would publish, and uses them away from the checkout."""
 
 from __future__ import annotations
 
@@ -29,25 +29,48 @@ outside = [path for path in used if path and not path.startswith(sys.argv[1])]
 sys.exit(f"not taken from the wheel: {outside}" if outside else 0)
 """
 
+USE_THE_REWARDS = """
+import sys
+sys.modules |= dict.fromkeys(["openrlhf", "openrlhf_upstream", "ray", "torch"])
+from c3.cli.main import app
+app(["probe", "--task", "demo", "--rows", "1", "--workers", "1"])
+"""
 
-def main(scratch: Path) -> int:
-    # Building from a copy exposes a needed file that .gitignore swallows.
-    source, unpacked = scratch / "source", scratch / "unpacked"
-    for name in releasable_files(ROOT):
-        (source / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, source / name)
+
+def build(project: Path, unpacked: Path) -> None:
+    """Unpacks a wheel that is built from the project's source archive."""
+    out = unpacked.with_suffix(".dist")
     environment = os.environ | {WHEEL_VARIABLE: str(pinned_wheel(ROOT, read_pin(ROOT)).resolve())}
-    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", str(scratch), str(source)]
-    built = subprocess.run(build, env=environment, cwd=scratch, capture_output=True, text=True)
+    command = [sys.executable, "-m", "build", "--no-isolation", "--outdir", str(out), str(project)]
+    built = subprocess.run(command, env=environment, cwd=out.parent, capture_output=True, text=True)
     if built.returncode:
-        print(built.stdout, built.stderr, file=sys.stderr)
-        return built.returncode
-
-    [wheel] = scratch.glob("*.whl")
+        sys.exit(built.stdout + built.stderr)
+    [wheel] = out.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(unpacked)
     print(f"Built {wheel.name} from the source archive.", flush=True)
-    return subprocess.run([sys.executable, "-c", USE_THE_WHEEL, unpacked], cwd=unpacked).returncode
+
+
+def packages(unpacked: Path) -> dict[Path, bytes]:
+    files = (path.relative_to(unpacked) for path in unpacked.rglob("*") if path.is_file())
+    kept = (name for name in files if not name.parts[0].endswith(".dist-info") and "__pycache__" not in name.parts)
+    return {name: (unpacked / name).read_bytes() for name in kept}
+
+
+def main(scratch: Path) -> int:
+    # Building from a copy exposes a needed file that .gitignore swallows.
+    source, trainer, rewards = scratch / "source", scratch / "trainer", scratch / "rewards"
+    for name in releasable_files(ROOT):
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, source / name)
+    build(source, trainer)
+    if status := subprocess.run([sys.executable, "-c", USE_THE_WHEEL, trainer], cwd=trainer).returncode:
+        return status
+    build(source / "rewards", rewards)
+    # Where both are installed they share these files, and `openrlhf` must stay free for stock OpenRLHF.
+    if packages(rewards) != {name: data for name, data in packages(trainer).items() if name.parts[0] == "c3"}:
+        sys.exit("The rewards' wheel must hold the trainer's package `c3`, byte for byte, and no other package.")
+    return subprocess.run([sys.executable, "-c", USE_THE_REWARDS], cwd=rewards).returncode
 
 
 if __name__ == "__main__":

@@ -38,6 +38,6 @@ step "shell syntax" check_shell
 stop_if_failed
 step "every shipped task loads" "$PYTHON" scripts/audit/check_tasks.py configs/tasks
 stop_if_failed
-step "the built wheel imports its trainer" "$PYTHON" scripts/audit/check_wheel.py
+step "both wheels build and work" "$PYTHON" scripts/audit/check_wheel.py
 stop_if_failed
 echo "Release gate passed."

@@ -41,6 +41,18 @@ def test_stock_openrlhf_is_found_even_though_it_breaks_our_imports(tmp_path, reg
     assert done.stdout.startswith("fail   install") and fix in done.stdout
 
 
+@pytest.mark.parametrize(("digest", "level"), [("a", "warn"), ("b", "fail")])
+def test_both_distributions_are_a_fault_when_their_code_differs(tmp_path, monkeypatch, digest, level):
+    for name, own in (("openrlhf_c3", "a"), ("openrlhf_c3_rewards", digest)):
+        install(tmp_path, name, "0.1")
+        (tmp_path / f"{name}-0.1.dist-info/RECORD").write_text(f"c3/errors.py,sha256={own},1\n")
+    (tmp_path / "c3").mkdir()
+    (tmp_path / "c3/errors.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    check = doctor.check_install()
+    assert check.level == level and "pip uninstall openrlhf-c3-rewards" in check.fix
+
+
 def test_each_unmet_requirement_comes_with_its_command(tmp_path, monkeypatch):
     requires = ["pinned-a==2.0", "absent-b", "fine-c>=1", 'absent-d==1; extra == "x"', 'old-e>=3; extra == "x"']
     install(tmp_path, "openrlhf-c3", "0.1", requires)

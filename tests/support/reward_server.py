@@ -65,11 +65,11 @@ def reward_server(*flags, port=0, workers=2):
 
 
 @contextlib.contextmanager
-def running_service(*arguments):
-    command = [sys.executable, "-m", "c3.cli", *arguments]
+def running_service(*arguments, python=sys.executable, cwd=None):
+    command = [python, "-m", "c3.cli", *arguments]
     environment = {name: value for name, value in os.environ.items() if name != "C3_TOKEN"}
     with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen(command, stderr=log, env=environment)
+        process = subprocess.Popen(command, stderr=log, env=environment, cwd=cwd)
         read_log = Path(log.name).read_text
         try:
             wait_until(lambda: "(pid " in read_log() or process.poll() is not None)
