@@ -70,7 +70,10 @@ def main(scratch: Path) -> int:
     # Where both are installed they share these files, and `openrlhf` must stay free for stock OpenRLHF.
     if packages(rewards) != {name: data for name, data in packages(trainer).items() if name.parts[0] == "c3"}:
         sys.exit("The rewards' wheel must hold the trainer's package `c3`, byte for byte, and no other package.")
-    return subprocess.run([sys.executable, "-c", USE_THE_REWARDS], cwd=rewards).returncode
+    probed = subprocess.run([sys.executable, "-c", USE_THE_REWARDS], cwd=rewards, capture_output=True, text=True)
+    if probed.returncode:
+        print(probed.stdout, probed.stderr, file=sys.stderr)
+    return probed.returncode
 
 
 if __name__ == "__main__":
