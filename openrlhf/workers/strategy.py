@@ -62,6 +62,20 @@ class DeviceStrategy(DeepspeedStrategy):
                 _restore_rotary_frequencies(model)
         return super().prepare(*models)
 
+    def moving_average(
+        self, model: torch.nn.Module, model_ema: torch.nn.Module, beta: float = 0.992, device: object = "cpu"
+    ) -> None:
+        """Under ZeRO-3 upstream changes gathered copies, which are then dropped. Here each rank averages its shards."""
+        if self.stage != 3:
+            super().moving_average(model, model_ema, beta, device)
+            return
+        self.time_steps["ema"] += 1
+        if self.time_steps["ema"] % self.accumulated_gradient == 0 or self.use_dynamic_batch:
+            for weight, average in zip(model.parameters(), model_ema.parameters(), strict=True):
+                shard, own = (getattr(each, "ds_tensor", each).data for each in (weight, average))
+                if weight.requires_grad:
+                    own.lerp_(shard.to(own), 1 - beta)
+
 
 def _restore_rotary_frequencies(model: torch.nn.Module) -> None:
     """ZeRO-3 loads them in 16 bits. A thousand tokens in, the angles are then radians away from the engine's."""
