@@ -11,7 +11,9 @@ from pydantic import TypeAdapter
 from c3.data.question import Question
 from c3.environments.base import ToolCall, ToolResult
 from c3.verifiers.base import Message, Verdict
+from c3.verifiers.gold import gold_text
 from c3.verifiers.hooks import saved_columns
+from c3.verifiers.registry import reward_label
 
 FORMAT_VERSION = 2
 READABLE_VERSIONS = (1, 2)
@@ -164,4 +166,11 @@ class Tree:
         }
         for name, value in saved_columns(self.question.verifiers, self.question.row).items():
             question.setdefault(name, value)
+        optional = {
+            "gold": gold_text(self.question.verifiers, self.question.row),
+            "data_source": self.question.data_source,
+            "weights": {reward_label(spec): spec.weight for spec in self.question.verifiers if spec.weight != 1},
+        }
+        if self.version == FORMAT_VERSION:
+            question |= {name: value for name, value in optional.items() if value and name not in question}
         return {"version": self.version, "question": question, "nodes": [node.to_json() for node in self.nodes]}
