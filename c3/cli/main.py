@@ -23,6 +23,7 @@ COMMANDS = (
     "eval",
     "export",
     "report",
+    "compare",
     "diagnose",
     "reproduce",
     "serve",

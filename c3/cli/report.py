@@ -25,8 +25,10 @@ def report(
     """Write one self-contained HTML page about runs. It has curves, warnings, verdicts, rollouts and settings."""
     from c3.report.page import render_report
 
-    page = render_report(runs)
-    output = output or (runs[0] if len(runs) == 1 else Path()) / "report.html"
+    write_page(render_report(runs), output or (runs[0] if len(runs) == 1 else Path()) / "report.html")
+
+
+def write_page(page: str, output: Path) -> None:
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         # A response that was cut off can hold half of a surrogate pair.

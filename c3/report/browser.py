@@ -12,14 +12,14 @@ from statistics import fmean
 from c3.mas.tree import Node
 from c3.report.rollouts import Sample, SavedTree
 from c3.report.run import Run
+from c3.report.texts import LONGEST_TEXT, Shown, shorten, shown_parts
 
 MOST_BRANCHES = 40
 MOST_TURNS = 12
 MOST_CALLS = 6
-LONGEST_TEXT = 2_000
 LONGEST_RESULT = 800
 _CHARACTERS_PER_PAGE = 3_000_000
-_MARKUP_PER_NODE = 400
+_MARKUP_PER_NODE = 500
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Call:
 @dataclass(frozen=True)
 class Card:
     node: Node
+    shown: Shown
     calls: list[Call]
     turns_left_out: int = 0
     """Just before this one."""
@@ -76,17 +77,9 @@ def fill_shelves(runs: Sequence[Run]) -> list[Shelf]:
         for tree in sample.trees:
             if room > 0:
                 trees.append(drawn := _draw(tree, room))
-                room -= drawn.size + min(len(tree.question.text), LONGEST_TEXT)
+                room -= drawn.size + 2 * _MARKUP_PER_NODE + min(len(tree.question.text), LONGEST_TEXT)
         shelves.append(Shelf(run, sample, trees))
     return shelves
-
-
-def shorten(text: str, longest: int = LONGEST_TEXT) -> str:
-    """A long text without its middle: the end is where the answer is."""
-    if len(text) <= longest:
-        return text
-    half = longest // 2
-    return f"{text[:half]}\n[… {len(text) - longest:,} characters left out …]\n{text[-half:]}"
 
 
 def _draw(tree: SavedTree, room: int) -> DrawnTree:
@@ -123,7 +116,7 @@ def _cards(turns: list[Node]) -> list[Card]:
     """Of many turns, the first and the last."""
     half, left_out = MOST_TURNS // 2, max(0, len(turns) - MOST_TURNS)
     kept = turns[:half] + turns[half + left_out :]
-    return [Card(node, _calls(node), left_out * (index == half)) for index, node in enumerate(kept)]
+    return [Card(node, shown_parts(node), _calls(node), left_out * (index == half)) for index, node in enumerate(kept)]
 
 
 def _calls(node: Node) -> list[Call]:
@@ -139,5 +132,7 @@ def _calls(node: Node) -> list[Call]:
 
 
 def _size(card: Card) -> int:
-    texts = sum(min(len(text or ""), LONGEST_TEXT) for text in (card.node.text, card.node.observation))
+    texts = sum(
+        min(len(text or ""), LONGEST_TEXT) for text in (card.shown.thinking, card.shown.answer, card.node.observation)
+    )
     return _MARKUP_PER_NODE + texts + sum(_MARKUP_PER_NODE + len(one.arguments) + len(one.result) for one in card.calls)

@@ -82,7 +82,7 @@ class _Axes:
 
 def line_chart(title: str, series: Sequence[Series]) -> Chart:
     """A line for each series, over its interval if it has one. A long series is drawn faintly under its moving mean."""
-    drawn = [(one, _extremes(one.points), _means(one.low) + _means(one.high)[::-1]) for one in series]
+    drawn = [(one, _extremes(one.points), _edge(one.low) + _edge(one.high)[::-1]) for one in series]
     axes = _Axes([point for _, points, band in drawn for point in points + band])
     marks, dots = [], []
     for one, points, band in drawn:
@@ -136,6 +136,10 @@ def _extremes(points: Points) -> Points:
 
 def _means(points: Points) -> Points:
     return [(fmean(s for s, _ in chunk), fmean(v for _, v in chunk)) for chunk in _chunks(points, MOST_POINTS)]
+
+
+def _edge(points: Points) -> Points:
+    return _smoothed(points) if len(points) >= _FEWEST_SMOOTHED else points
 
 
 def _smoothed(points: Points) -> Points:

@@ -22,6 +22,10 @@ _HEALTH = {
     "thinking_cut_rate": "Cut off while thinking",
     "distinct_response_rate": "Distinct responses",
     "verifier_error_rate": "Verifier errors",
+    "entropy": "Entropy per token, in nats",
+    "engine_gap": "Gap between engine and trainer",
+    "rewarded_length_mean": "Tokens of rewarded answers",
+    "rewarded_similarity": "Likeness of rewarded answers",
 }
 _EPISODES = {
     "episode/turns_mean": "Turns",

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from c3.report.metrics import Metrics
+from c3.report import trends
+from c3.report.metrics import Metrics, window
 from c3.report.run import Run
 
 NO_SIGNAL_SHARE = 0.5
@@ -29,12 +30,22 @@ class Finding:
 
 def find_troubles(run: Run) -> list[Finding]:
     checks = (_not_finite, _verifier_errors, _reward_up_evaluation_down, _mode_collapse, _no_signal, _truncation)
-    return [finding for check in (*checks, _failed_calls, _limits) for finding in check(run)]
+    return [finding for check in (*checks, _trends, _failed_calls, _limits) for finding in check(run)]
 
 
-def window(values: list[float]) -> int:
-    """How many steps make up the start or the end of a run: a fifth of it, and 50 at most."""
-    return min(50, max(1, round(len(values) / 5)))
+def checks_made(runs: Sequence[Run]) -> list[str]:
+    """What a page with no findings has looked for. A short run shows no trend, and an older one lacks the metrics."""
+    made = ["groups without signal", "truncation", "verifier errors", "mode collapse"]
+    if any(run.metrics.points("episode/turns_mean") for run in runs):
+        made += ["failed calls", "episodes that end at a limit"]
+    for name, keys in (
+        ("collapsing entropy", trends.ENTROPY_KEYS),
+        ("the gap between engine and trainer", trends.GAP_KEYS),
+        ("the length of rewarded answers", ["rewarded_length_mean"]),
+        ("their likeness", ["rewarded_similarity"]),
+    ):
+        made += [name] if all(trends.ends(run.metrics, *keys) for run in runs) else []
+    return [*made, "and reward that rises while evaluation falls"]
 
 
 def early(values: list[float]) -> float:
@@ -131,6 +142,33 @@ def _truncation(run: Run) -> Iterator[Finding]:
             + (f" {thinking:.0%} ended while thinking, with no answer." if thinking else ""),
             "They are judged unfinished. Raise rollout.max_new_tokens, or look for loops.",
         )
+
+
+def _trends(run: Run) -> Iterator[Finding]:
+    for title, check, advice in (
+        (
+            "Entropy is collapsing",
+            trends.entropy_collapse,
+            "Unless the task is solved, try a lower learning rate, a higher upper clip or an entropy bonus.",
+        ),
+        (
+            "Engine and trainer drift apart",
+            trends.growing_gap,
+            "Updates are off-policy. Try algo.advantage.is_correction_level, a lower learning rate or less async lag.",
+        ),
+        (
+            "Rewarded answers are much shorter",
+            trends.shorter_answers,
+            "Unless you reward brevity, read them: the policy may be guessing, or have found a shortcut.",
+        ),
+        (
+            "Rewarded answers are more alike",
+            trends.more_alike_answers,
+            "Read them, and run c3 probe: the verifier may pay for a template.",
+        ),
+    ):
+        if evidence := check(run.metrics):
+            yield Finding(title, evidence, advice)
 
 
 def _failed_calls(run: Run) -> Iterator[Finding]:

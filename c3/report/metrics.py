@@ -38,6 +38,11 @@ class Metrics:
         return keys
 
 
+def window(values: list[float]) -> int:
+    """How many steps make up the start or the end of a run: a fifth of it, and 50 at most."""
+    return min(50, max(1, round(len(values) / 5)))
+
+
 def read_metrics(path: Path) -> Metrics:
     by_key: dict[str, dict[int, float]] = defaultdict(dict)
     steps = set()

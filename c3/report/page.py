@@ -15,13 +15,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from c3.report import charts
-from c3.report.browser import fill_shelves, shorten
+from c3.report.browser import fill_shelves
+from c3.report.comparison import Comparison, report_comparisons
 from c3.report.curves import draw_curves
-from c3.report.findings import Finding, find_troubles
+from c3.report.findings import Finding, checks_made, find_troubles
 from c3.report.groups import Group, group_runs
 from c3.report.run import Run, load_runs
 from c3.report.tables import check_tables, headline_changes, setting_rows
+from c3.report.terminal import figure_cells
+from c3.report.texts import shorten
 from c3.verifiers.base import Status
+
+MOST_CHANGES = 200
 
 
 def render_report(folders: Sequence[Path]) -> str:
@@ -30,28 +35,37 @@ def render_report(folders: Sequence[Path]) -> str:
     runs = [run for group in groups for run in group.runs]
     alone = [Group(run.name, run.colour, [run]) for run in runs]
     differing, shared = setting_rows(groups)
-    script = _asset("report.js")
-    return (
-        _environment()
-        .get_template("report.html")
-        .render(
-            runs=runs,
-            groups=groups,
-            headlines=headline_changes(groups),
-            alone=alone,
-            headlines_alone=headline_changes(alone),
-            findings=[entry for group in groups for entry in _findings(group)],
-            curves=draw_curves(groups),
-            check_tables=[(run, table) for run in runs for table in check_tables(run)],
-            differing=differing,
-            shared=shared,
-            shelves=fill_shelves(runs),
-            written=datetime.now(UTC),
-            style=_asset("report.css"),
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
+    shelves, comparisons = fill_shelves(runs), report_comparisons(groups)
+    return _render(
+        "report.html",
+        runs=runs,
+        groups=groups,
+        headlines=headline_changes(groups),
+        alone=alone,
+        headlines_alone=headline_changes(alone),
+        findings=[entry for group in groups for entry in _findings(group)],
+        checks=checks_made(runs),
+        curves=draw_curves(groups),
+        comparisons=comparisons,
+        most_changes=MOST_CHANGES // max(2, len(comparisons)),
+        check_tables=[(run, table) for run in runs for table in check_tables(run)],
+        differing=differing,
+        shared=shared,
+        shelves=shelves,
+        sources=sorted({name for shelf in shelves for one in shelf.trees for name in one.tree.question.sources}),
     )
+
+
+def render_comparison(comparison: Comparison) -> str:
+    """A page that holds one comparison."""
+    return _render("comparison.html", comparison=comparison, most_changes=5 * MOST_CHANGES)
+
+
+def _render(template: str, **values: object) -> str:
+    script = _asset("report.js")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    common = {"written": datetime.now(UTC), "style": _asset("report.css"), "script": script, "script_hash": script_hash}
+    return _environment().get_template(template).render(**common, **values)
 
 
 def _findings(group: Group) -> list[tuple[Run, Finding, list[Run]]]:
@@ -73,6 +87,10 @@ def _environment() -> Environment:
     )
     environment.globals.update(frame=charts, statuses=get_args(Status))
     environment.filters.update(number=_number, shorten=shorten, duration=_duration, shell=shlex.join)
+    environment.filters.update(
+        figure_cells=figure_cells,
+        reading_colour={"higher": "correct", "lower": "incorrect", "within chance": "inner"}.get,
+    )
     return environment
 
 

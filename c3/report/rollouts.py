@@ -15,12 +15,15 @@ from pydantic import BaseModel, ValidationError
 from c3.errors import InputError
 from c3.mas.tree import FORMAT_VERSION, READABLE_VERSIONS, Node
 from c3.report.log_files import read_log
+from c3.report.texts import shorten
 from c3.verifiers.base import Verdict
 from c3.verifiers.hooks import instructions_followed
 
 FILES_READ = 5
-TREES_SHOWN = 12
-_FAILED_TREES_SHOWN = 3
+TREES_SHOWN = 64
+_RARE_STATUSES, _RARE_TREES_SHOWN = ("error", "timeout", "malformed"), 3
+_FEWEST_KEPT, _CHARACTERS_KEPT = 6, 1_000_000
+_LONGEST_FACT = 400
 
 
 class SavedQuestion(BaseModel, extra="allow"):
@@ -29,6 +32,23 @@ class SavedQuestion(BaseModel, extra="allow"):
     id: str
     source: str
     text: str
+
+    # A user's verifier may have saved anything under the keys that these read.
+    @property
+    def gold_text(self) -> str | None:
+        gold = (self.model_extra or {}).get("gold")
+        return None if gold is None else shorten(str(gold), _LONGEST_FACT)
+
+    @property
+    def sources(self) -> list[str]:
+        """Its set, and its row's `data_source`."""
+        own = (self.model_extra or {}).get("data_source")
+        return list(dict.fromkeys([self.source, own] if isinstance(own, str) else [self.source]))
+
+    def weight(self, label: str) -> float:
+        weights = (self.model_extra or {}).get("weights")
+        weight = weights.get(label) if isinstance(weights, dict) else None
+        return weight if isinstance(weight, int | float) else 1
 
 
 class SavedTree(BaseModel):
@@ -60,6 +80,18 @@ class SavedTree(BaseModel):
     def instructions(self, verdict: Verdict) -> list[tuple[str, bool]]:
         """Each instruction of the question, and whether the response followed it."""
         return instructions_followed(self.question.model_extra or {}, verdict.info)
+
+    def parts(self, verdict: Verdict) -> list[tuple[str, float, float]]:
+        """Each of several rewards: its label, its value and its weight."""
+        rewards = verdict.info.get("rewards")
+        named = rewards.items() if isinstance(rewards, dict) else ()
+        return [(label, one, self.question.weight(label)) for label, one in named if isinstance(one, int | float)]
+
+    @staticmethod
+    def extracted(verdict: Verdict) -> str | None:
+        """What the verifier took for the final answer."""
+        answer = verdict.info.get("answer", verdict.info.get("canonical_key"))
+        return None if answer is None else shorten(str(answer), _LONGEST_FACT)
 
     @staticmethod
     def tests(verdict: Verdict) -> list[str]:
@@ -104,10 +136,15 @@ class Sample:
                     self.instructions[name][bool(followed)] += 1
 
 
+def step_files(folder: Path) -> dict[int, Path]:
+    """In step order."""
+    numbered = ((path.stem.removeprefix("step_"), path) for path in folder.glob("step_*.jsonl"))
+    return dict(sorted((int(step), path) for step, path in numbered if step.isdecimal()))
+
+
 def read_samples(folder: Path, kind: str) -> list[Sample]:
     """Up to FILES_READ files of a folder, evenly spread from its first step to its latest."""
-    numbered = ((path.stem.removeprefix("step_"), path) for path in folder.glob("step_*.jsonl"))
-    files = sorted((int(step), path) for step, path in numbered if step.isdecimal())
+    files = list(step_files(folder).items())
     if len(files) > FILES_READ:
         files = [files[index * (len(files) - 1) // (FILES_READ - 1)] for index in range(FILES_READ)]
     samples = (_read_sample(path, Sample(kind, step)) for step, path in files)
@@ -115,20 +152,23 @@ def read_samples(folder: Path, kind: str) -> list[Sample]:
 
 
 def _read_sample(path: Path, sample: Sample) -> Sample:
-    failed: list[SavedTree] = []
-    by_source: dict[str, list[SavedTree]] = defaultdict(list)
-    for tree in _read_trees(path):
+    """Keeps trees of each rare status and of each source in turn, so that every filter has something to show."""
+    kept: dict[tuple[bool, str], list[SavedTree]] = {(True, status): [] for status in _RARE_STATUSES}
+    characters = 0
+    for tree in read_trees(path):
         sample.count(tree)
-        if len(failed) < _FAILED_TREES_SHOWN and any(verdict.status == "error" for verdict in tree.verdicts):
-            failed.append(tree)
-        elif len(by_source[tree.question.source]) < TREES_SHOWN:
-            by_source[tree.question.source].append(tree)
-    in_turn = [tree for turn in zip_longest(*by_source.values()) for tree in turn if tree]
-    sample.trees = [*failed, *in_turn][:TREES_SHOWN]
+        statuses = {verdict.status for verdict in tree.verdicts}
+        rare = (kept[True, status] for status in _RARE_STATUSES if status in statuses)
+        own = next((trees for trees in rare if len(trees) < _RARE_TREES_SHOWN), None)
+        own = kept.setdefault((False, tree.question.sources[-1]), []) if own is None else own
+        if len(own) < (TREES_SHOWN if characters < _CHARACTERS_KEPT else _FEWEST_KEPT):
+            own.append(tree)
+            characters += sum(len(node.text) for node in tree.nodes)
+    sample.trees = [tree for turn in zip_longest(*kept.values()) for tree in turn if tree][:TREES_SHOWN]
     return sample
 
 
-def _read_trees(path: Path) -> Iterator[SavedTree]:
+def read_trees(path: Path) -> Iterator[SavedTree]:
     for number, row in read_log(path):
         if row.get("version") not in READABLE_VERSIONS:
             message = f"has format version {row.get('version')}; this release reads up to version {FORMAT_VERSION}"

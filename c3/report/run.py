@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from c3.errors import InputError
+from c3.evaluation.folder import ANSWERS
 from c3.report.metrics import Metrics, Points, read_metrics
-from c3.report.rollouts import Sample, read_samples
+from c3.report.rollouts import Sample, read_samples, step_files
 from openrlhf.run_folder.metadata import RunMetadataError, read_run
 from openrlhf.run_folder.record import RunRecord
 
@@ -24,6 +25,8 @@ class Run:
     training: list[Sample]
     evaluation: list[Sample]
     finished: bool
+    answer_files: dict[int, Path]
+    """The evaluations that have ended, by step."""
 
     @property
     def seed(self) -> int | None:
@@ -61,6 +64,10 @@ def read_description(folder: Path) -> RunRecord:
         raise InputError(str(error)) from error
 
 
+def answers_folder(folder: Path, description: RunRecord) -> Path:
+    return folder / Path(str(description["config"].get("eval.dump_path") or "eval")).expanduser()
+
+
 def _runs_in(folder: Path, depth: int = 3) -> list[Path]:
     """The folder if it is a run; else the runs that it holds, as a sweep's does."""
     if os.path.isfile(folder / "run.json"):
@@ -76,15 +83,21 @@ def load_runs(folders: Sequence[Path]) -> list[Run]:
     names = [path.name for path in paths]
     if len(set(names)) < len(names):
         names = [os.path.relpath(path, os.path.commonpath(paths)) for path in paths]
-    return [
-        Run(
-            name=name,
-            colour=series_colour(index),
-            description=read_description(path),
-            metrics=read_metrics(path / "metrics.jsonl"),
-            training=read_samples(path / "rollouts", "training"),
-            evaluation=read_samples(path / "eval", "evaluation"),
-            finished=(path / "final").is_dir(),
-        )
-        for index, (name, path) in enumerate(zip(names, paths, strict=True))
-    ]
+    return [_load(path, names[index], series_colour(index)) for index, path in enumerate(paths)]
+
+
+def _load(path: Path, name: str, colour: str) -> Run:
+    if os.path.isfile(path / ANSWERS) and not os.path.isfile(path / "run.json"):
+        raise InputError("it holds an evaluation, not a run. Two of them go to `c3 compare A B -o FILE`.", file=path)
+    description, metrics = read_description(path), read_metrics(path / "metrics.jsonl")
+    answers = answers_folder(path, description)
+    return Run(
+        name=name,
+        colour=colour,
+        description=description,
+        metrics=metrics,
+        training=read_samples(path / "rollouts", "training"),
+        evaluation=read_samples(answers, "evaluation"),
+        finished=(path / "final").is_dir(),
+        answer_files={step: file for step, file in step_files(answers).items() if step <= (metrics.last_step or 0)},
+    )

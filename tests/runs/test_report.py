@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 
@@ -44,6 +45,10 @@ def c3(*arguments, cwd=None):
         ({"verifier_error_rate": lambda step: 0.125 * (step == 3)}, "Verifier errors", "1 of 20 steps"),
         ({"distinct_response_rate": lambda step: 0.25 if step > 10 else 1}, "Mode collapse", "25% of"),
         ({"modebench/pcmd": lambda step: 0.2 if step > 10 else 0.6}, "Mode collapse", "from 0.60 to 0.20"),
+        ({"entropy": lambda step: 0.1 if step > 10 else 0.6}, "Entropy is collapsing", "from 0.6 to 0.1"),
+        ({"engine_gap": lambda step: 0.05 if step > 10 else 0.01}, "Engine and trainer drift apart", "lately by 0.05"),
+        ({"rewarded_length_mean": lambda step: 90 if step > 10 else 400}, "Rewarded answers are much shorter", "to 90"),
+        ({"rewarded_similarity": lambda step: 0.7 if step > 10 else 0.1}, "Rewarded answers are more alike", "70%"),
         ({"kl": lambda step: None if step > 6 else 0}, "A metric is not finite", "at step 7"),
     ],
 )
@@ -51,6 +56,22 @@ def test_each_trouble_is_flagged_alone(tmp_path, series, title, evidence):
     found = troubles(tmp_path, steps(20, **series))
     assert list(found) == [title]
     assert evidence in found[title]
+
+
+def test_the_drift_and_noise_of_a_healthy_run_are_not_flagged(tmp_path):
+    rng = random.Random(0)
+    series = {
+        "entropy": lambda step: (0.6 - 0.01 * step) * rng.uniform(0.8, 1.2),
+        "engine_gap": lambda step: 1e-7 * step**2,
+        "rewarded_length_mean": lambda step: (900 - 8 * step) * rng.uniform(0.8, 1.2),
+        "rewarded_similarity": lambda step: rng.uniform(0.5, 0.8),
+    }
+    assert troubles(tmp_path, steps(30, **series)) == {}
+
+
+@pytest.mark.parametrize(("count", "is_checked"), [(9, False), (10, True)])
+def test_a_page_claims_only_the_checks_that_it_could_make(tmp_path, count, is_checked):
+    assert ("collapsing entropy" in render_report([save_run(tmp_path / "run", steps(count))])) == is_checked
 
 
 def test_a_trouble_that_has_passed_is_not_flagged(tmp_path):

@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from c3.report.page import render_report
-from c3.verifiers.base import Verdict
-from support.saved_run import duo_tree, save_run, steps, tool_tree
+from c3.verifiers.base import Verdict, VerifierSpec
+from support.saved_run import answer_tree, duo_tree, save_run, steps, tool_tree
 
 MARKUP = """</div></script><script>window.ran = 1</script><img src="x.png" onerror="window.ran = 1">{{ 7 * 7 }} &lt;"""
 
@@ -89,7 +89,7 @@ def test_rollouts_are_filtered_by_step_verdict_and_text(tmp_path, open_report):
     page = open_report(save_run(tmp_path / "run", steps(9), {1: [duo_tree(question="early")], 9: late}))
     shown = page.locator(".prompt:visible")
 
-    assert shown.all_inner_texts() == ["sea", "sky"]
+    assert shown.all_inner_texts() == ["sky", "sea"]
     page.select_option("#status", "timeout")
     assert shown.all_inner_texts() == ["sky"]
     page.select_option("#status", "")
@@ -97,6 +97,47 @@ def test_rollouts_are_filtered_by_step_verdict_and_text(tmp_path, open_report):
     assert shown.all_inner_texts() == ["sea"]
     page.select_option("#shelf", "training, step 1")
     assert shown.all_inner_texts() == ["early"]
+
+
+def test_a_rollout_shows_gold_answer_and_parts_and_is_found_by_source_reward_and_thinking(tmp_path, open_report):
+    right = Verdict(1.25, "correct", info={"answer": MARKUP, "rewards": {"math": 1.0, "format": 0.5}})
+    specs = ("math", VerifierSpec("format", weight=0.5))
+    trees = [
+        answer_tree(1, [right, Verdict(0.0, "incorrect")], "Two pairs.</think>Four.", specs=specs, answer="x #### 4"),
+        answer_tree(2, [Verdict(0.5, "incorrect")], answer="7", data_source="it's hard"),
+        answer_tree(3, [Verdict.error("down")], source="other"),
+    ]
+    page = open_report(save_run(tmp_path / "run", steps(3), {1: trees}), bypass_csp=True)
+    shown, first = page.locator(".prompt:visible"), page.locator(".tree", has_text="Question 1")
+    first.locator("> summary").click()
+
+    assert first.locator(".fact code").all_inner_texts() == ["4", MARKUP]
+    assert first.locator(".part").all_inner_texts() == ["math 1", "format 0.5 × 0.5"]
+    assert first.locator("ul .text:visible").all_inner_texts() == ["Four.", "Four."]
+    page.fill("#search", "two PAIRS")
+    assert shown.all_inner_texts() == ["Question 1"] and first.locator(".thinking .text").first.is_visible()
+    page.fill("#search", "")
+    page.fill("#most", "0.5")
+    assert shown.all_inner_texts() == ["Question 1", "Question 2"] and first.locator(".faded.correct").count() == 1
+    page.select_option("#status", "correct")
+    assert shown.count() == 0 and page.locator("#nothing").is_visible()
+    page.select_option("#status", "")
+    page.select_option("#source", "it's hard")
+    assert shown.all_inner_texts() == ["Question 2"]
+
+
+def test_a_changed_question_shows_both_answers_as_text_even_on_a_phone(tmp_path, open_report):
+    evaluations = {
+        step: [answer_tree(1, [Verdict(reward, status, info={"answer": MARKUP})], MARKUP, MARKUP, MARKUP)]
+        for step, reward, status in ((0, 0.0, "incorrect"), (3, 1.0, "correct"))
+    }
+    folder = save_run(tmp_path / "run", steps(3), evaluations=evaluations)
+    page = open_report(folder, bypass_csp=True, viewport={"width": 390, "height": 800})
+    page.click(".changed > summary")
+
+    assert page.locator(".sides .status").all_inner_texts() == ["incorrect", "correct"]
+    assert page.locator(".sides .text").all_inner_texts() == [MARKUP] * 3
+    assert page.evaluate("window.ran") is None and page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_runs_lie_side_by_side_even_on_a_phone(tmp_path, open_report):

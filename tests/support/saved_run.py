@@ -17,6 +17,10 @@ HEALTHY = {
     "distinct_response_rate": 1.0,
     "response_length_mean": 20,
     "kl": 0.01,
+    "entropy": 0.6,
+    "engine_gap": 0.01,
+    "rewarded_length_mean": 400,
+    "rewarded_similarity": 0.1,
     "verdicts/correct": 4,
     "verdicts/incorrect": 4,
     "timing/generation": 2.0,
@@ -60,6 +64,14 @@ def tool_tree(result="512", turns=3):
     nodes[-1] = replace(nodes[-1], is_leaf=True, results=[], verdict=Verdict(0.0, "incorrect"), end="max_turns")
     question = Question("set:1", "set", [{"role": "user", "content": "Where is moss?"}], {}, ())
     return Tree(question, [replace(node, turn=node.depth) for node in nodes])
+
+
+def answer_tree(number, verdicts, text="It is 4.", source="sums", question=None, specs=("math",), **row):
+    """One agent's answers to one question."""
+    nodes = [Node(index, None, 0, "agent", True, text=text, verdict=one) for index, one in enumerate(verdicts)]
+    messages = [{"role": "user", "content": question or f"Question {number}"}]
+    specs = tuple(VerifierSpec(spec) if isinstance(spec, str) else spec for spec in specs)
+    return Tree(Question(f"{source}:{number}", source, messages, row or {"answer": "4"}, specs), nodes)
 
 
 def save_run(folder, metrics=(), rollouts=None, evaluations=None, config=None, seed=0, task="model: tiny\n"):
