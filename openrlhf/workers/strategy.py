@@ -39,6 +39,7 @@ class DeviceStrategy(DeepspeedStrategy):
         if on_cpu:
             # DeepSpeed would compile this op at run time.
             deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+            deepspeed.zero.Init._allgather_params_coalesced = _gather_in_turn
         if not dist.is_initialized():
             _join_ranks("gloo" if on_cpu else "nccl", timeout)
         super().setup_distributed(timeout)
@@ -75,6 +76,13 @@ class DeviceStrategy(DeepspeedStrategy):
                 shard, own = (getattr(each, "ds_tensor", each).data for each in (weight, average))
                 if weight.requires_grad:
                     own.lerp_(shard.to(own), 1 - beta)
+
+
+def _gather_in_turn(
+    zero: deepspeed.zero.Init, parameters: list[torch.nn.Parameter], hierarchy: int = 0, quantize: bool = False
+) -> None:
+    """Of several gathers DeepSpeed waits only for the last, and gloo may finish them in any order."""
+    zero._allgather_params_sequential(parameters, hierarchy)
 
 
 def _restore_rotary_frequencies(model: torch.nn.Module) -> None:
