@@ -14,6 +14,7 @@ from typing import Any, TypedDict, cast
 from openrlhf.run_folder.best_checkpoint import best_checkpoint
 from openrlhf.run_folder.files import atomic_folder
 from openrlhf.run_folder.provenance import file_sha256
+from openrlhf.settings import Settings
 from openrlhf.utils.errors import RunError, UsageError
 
 FORMAT_VERSION = 1
@@ -27,6 +28,19 @@ class TrainerState(TypedDict):
     ranks: dict[str, int]
     kl_coefficients: dict[str, float]
     plugins: list[dict[str, Any]]
+
+
+def can_reshard(args: Settings) -> bool:
+    """Muon's momentum and the slices of tensor parallelism load only into the layout that saved them."""
+    has_muon = args.actor.optim == "muon" or bool(args.critic.model_name_or_path and args.critic.optim == "muon")
+    return args.ds.tensor_parallel_size == 1 and not has_muon
+
+
+def sound_state(checkpoint: Path) -> TrainerState:
+    try:
+        return _checked_state(checkpoint)
+    except _BrokenError as error:
+        raise UsageError(f"the checkpoint {checkpoint} is {': '.join(error.args)}") from None
 
 
 class _BrokenError(Exception):
@@ -72,11 +86,12 @@ class Checkpoints:
         return None
 
     def check_ranks(self, ranks: Mapping[str, int]) -> None:
-        """Refuse a layout that the newest checkpoint cannot be loaded into. Its content is checked only later."""
+        """For a run that needs the ranks of its newest checkpoint, whose content is checked only later."""
         for path in self._newest_first():
             with suppress(_BrokenError):
                 if (saved := _read_manifest(path)[2].get("ranks", ranks)) != ranks:
-                    raise UsageError(f"{path} needs the ranks {saved}, but there are {dict(ranks)}")
+                    why = "under Muon or tensor parallelism"
+                    raise UsageError(f"{why}, {path} needs the ranks {saved}, but there are {dict(ranks)}")
                 return
 
     def _newest_first(self) -> list[Path]:

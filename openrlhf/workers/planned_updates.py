@@ -13,8 +13,12 @@ import torch.distributed as dist
 from deepspeed import DeepSpeedEngine
 
 from openrlhf.cluster.device import current_device, device_type, empty_cache
+from openrlhf.trainer.checkpoints import can_reshard
 from openrlhf.trainer.ppo_utils.batch_plan import MicroBatch, OptimizerStep
+from openrlhf.workers import schedules
 from openrlhf.workers.finite_updates import skip_nonfinite_steps, weights_are_finite
+from openrlhf.workers.resharding import has_same_layout, load_resharded
+from openrlhf.workers.saved_shards import SavedShards
 from openrlhf.workers.strategy import DeviceStrategy
 
 if TYPE_CHECKING:
@@ -118,13 +122,30 @@ class PlannedUpdates:
         self.engine.save_checkpoint(
             str(folder.parent), tag=folder.name, save_latest=False, exclude_frozen_parameters=self._saves_only_adapter
         )
-        random_state = torch.cuda.get_rng_state() if device_type() == "cuda" else torch.get_rng_state()
-        torch.save(random_state, folder / f"random_{dist.get_rank()}.pt")
+        torch.save(_random_state(), folder / f"random_{dist.get_rank()}.pt")
 
     def load_state(self, folder: Path) -> None:
-        is_whole = not self._saves_only_adapter
-        loaded, _ = self.engine.load_checkpoint(str(folder.parent), tag=folder.name, load_module_strict=is_whole)
-        if loaded is None:
-            raise FileNotFoundError(f"DeepSpeed found no checkpoint in {folder}")
-        random_state = torch.load(folder / f"random_{dist.get_rank()}.pt")
-        (torch.cuda.set_rng_state if device_type() == "cuda" else torch.set_rng_state)(random_state)
+        """It may have been saved on other ranks, or at another ZeRO stage."""
+        saved, engine = SavedShards(folder), self.engine
+        if has_same_layout(engine, saved) or not can_reshard(self.strategy.settings):
+            engine.load_checkpoint(str(folder.parent), tag=folder.name, load_module_strict=not self._saves_only_adapter)
+        else:
+            load_resharded(engine, saved, with_frozen=not self._saves_only_adapter)
+            schedules.move_to(engine.lr_scheduler, saved.header["lr_scheduler"]["last_epoch"])
+        random_state = torch.load(folder / f"random_{dist.get_rank() % saved.ranks}.pt")
+        if random_state.shape == _random_state().shape:  # Another kind of device has another generator.
+            (torch.cuda.set_rng_state if device_type() == "cuda" else torch.set_rng_state)(random_state)
+
+    def inherit_state(self, folder: Path) -> None:
+        """Another run's weights and Adam's moments, under this run's settings and at the start of its schedule."""
+        load_resharded(self.engine, SavedShards(folder), with_frozen=not self._saves_only_adapter)
+
+    def set_schedule(self, updates: int, first_updates: int) -> float:
+        """Returns the next update's learning rate."""
+        scheduler = self.engine.lr_scheduler
+        schedules.set_length(scheduler, getattr(self.strategy.settings, self.model_kind), updates, first_updates)
+        return float(scheduler.get_last_lr()[0])
+
+
+def _random_state() -> torch.Tensor:
+    return torch.cuda.get_rng_state() if device_type() == "cuda" else torch.get_rng_state()

@@ -24,6 +24,8 @@ from openrlhf.workers.lora import adapter_off
 from openrlhf.workers.planned_updates import PlannedUpdates
 from openrlhf.workers.policy_loss import PassLoss
 from openrlhf.workers.policy_weights import PolicyWeights
+from openrlhf.workers.resharding import load_average
+from openrlhf.workers.saved_shards import SavedShards
 from openrlhf.workers.strategy import DeviceStrategy
 
 if TYPE_CHECKING:
@@ -143,9 +145,17 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
 
     def load_state(self, folder: Path) -> None:
         super().load_state(folder)
-        if self.ema_model is not None:
+        if self.ema_model is not None and self.strategy.settings.ds.tensor_parallel_size == 1:
+            load_average(self.ema_model, SavedShards(folder))
+        elif self.ema_model is not None:
             for shard, saved in zip(self._ema_shards(), torch.load(folder / f"ema_{dist.get_rank()}.pt"), strict=True):
                 shard.copy_(saved)
+
+    def inherit_state(self, folder: Path) -> None:
+        super().inherit_state(folder)
+        if self.ema_model is not None:  # The average begins anew, from the inherited weights.
+            for shard, weight in zip(self._ema_shards(), self.engine.module.parameters(), strict=True):
+                shard.copy_(getattr(weight, "ds_tensor", weight).data)
 
     def export(self, folder: Path, chat_template: str | None = None) -> None:
         """A model that transformers loads. With LoRA it is merged, and the adapter lies in `adapter/`."""
