@@ -30,28 +30,31 @@ def reproduce(
 ) -> None:
     """Repeat a run in a new folder. What differs from then is listed first: code, packages, data and model."""
     from c3.report.run import read_description
-    from c3.reproduce.replay import list_differences, replay_flags
+    from c3.reproduce.replay import history_notes, list_differences, replay_flags
     from c3.reproduce.saved_task import changed_documents
     from openrlhf.run_folder.redaction import REDACTED, redact_command
     from openrlhf.utils.errors import UsageError
 
     saved = read_description(run)
-    new_folder = _new_folder(run, run_dir)
+    original, new_folder = Path(os.path.abspath(run)), _new_folder(run, run_dir)
     if Path(saved["working_directory"]).is_dir():
         os.chdir(saved["working_directory"])
     for path in changed_documents(saved):
         print(f"note: {path} has changed or gone; the run's own copy is used")
+    for note in history_notes(saved):
+        print(f"note: {note}")
     if REDACTED in json.dumps([saved["command"], saved["task"]]):
         print("note: the run's keys and tokens were not saved; give them in the environment, or as flags after --")
 
     try:
-        changes = list_differences(saved, overrides or [])
+        changes = list_differences(saved, overrides or [], original)
     except UsageError as error:
         raise InputError(str(error)) from error
     print("\n".join(changes) or "Nothing differs: code, packages, data, models, settings and machine are as recorded.")
     if check:
         raise typer.Exit(1 if changes else 0)
-    command = [sys.executable, "-m", "openrlhf.cli.train_ppo_ray", *replay_flags(saved, new_folder, overrides or [])]
+    flags = replay_flags(saved, new_folder, overrides or [], original)
+    command = [sys.executable, "-m", "openrlhf.cli.train_ppo_ray", *flags]
     print(f"In {Path.cwd()}: {shlex.join(redact_command(command))}", flush=True)
     # The trainer takes this process over, so signals and the exit status are its own.
     os.execv(sys.executable, command)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +15,24 @@ from c3.tasks.settings import resolve_args
 from c3.training.job import build_job
 from openrlhf.cli.train_ppo_ray_tooling import split_flags
 from openrlhf.run_folder.metadata import differences
-from openrlhf.run_folder.provenance import foreign_repository
+from openrlhf.run_folder.provenance import foreign_repository, model_revision
 from openrlhf.run_folder.record import RunRecord
 from openrlhf.run_folder.redaction import REDACTED, redact_config
 from openrlhf.settings import flat
+from openrlhf.settings.values import from_flags
+from openrlhf.trainer.parent import MARK, START
+from openrlhf.trainer.resume import LAYOUT
+from openrlhf.trainer.schedule_lengths import depends_on_length, earlier_lengths
 
-_PLACES = ("task", "run_dir", "run_id", "eval.dump_path")
+_PLACES = ("task", "run_dir", "run_id", "eval.dump_path", "from", "start_from", "train.earlier_lengths")
+"""Flags that are not repeated as they were given."""
 _KNOWN_ONLY_IN_TRAINING = ("nodes", "placement.*", "memory_plan.*")
 
 
-def replay_flags(saved: RunRecord, run_dir: Path, overrides: Sequence[str] = ()) -> list[str]:
-    """The trainer's flags for the same run in `run_dir`. A task that must be restored goes to its `inputs/`."""
+def replay_flags(
+    saved: RunRecord, run_dir: Path, overrides: Sequence[str] = (), original: Path | None = None
+) -> list[str]:
+    """The trainer's flags for the run in `original` again in `run_dir`, whose `inputs/` gets a restored task."""
     task = restore_task(saved, run_dir / "inputs") if changed_documents(saved) else Path(saved["task"]["path"])
     flags = [
         without_credentials(word)
@@ -36,17 +43,39 @@ def replay_flags(saved: RunRecord, run_dir: Path, overrides: Sequence[str] = ())
     flags += ["--task", str(task), "--run_dir", str(run_dir)]
     if saved["config"].get("eval.dump_path"):
         flags += ["--eval.dump_path", str(run_dir / "eval")]
+    if parent := saved.get("parent"):
+        # The run's own copy, since the parent may have trained on, or have rotated that checkpoint away.
+        has_copy = original and (original / START / MARK).is_file()
+        flags += ["--from", str(original / START) if original and has_copy else f"{parent['run']}@{parent['step']}"]
     # Without the overrides, so that what they change in turn, as a recipe does, is not put back.
     now = redact_config(flat(resolve_args(load_task(task), flags)))
-    return [*flags, *_drifted_settings(BEFORE_THE_SETTING | saved["config"], now), *overrides]
+    flags += _drifted_settings(BEFORE_THE_SETTING | saved["config"], now)
+    recorded = from_flags(saved["config"])
+    if (stretches := earlier_lengths(recorded, saved)) and depends_on_length(recorded):
+        flags += ["--train.earlier_lengths", *map(str, stretches)]
+    return [*flags, *overrides]
 
 
-def list_differences(saved: RunRecord, overrides: Sequence[str] = ()) -> list[str]:
+def history_notes(saved: RunRecord) -> Iterator[str]:
+    """What happened to the run along the way, and is not repeated."""
+    for each in saved.get("continuations", []):
+        if moved := sorted(each["changed"].keys() & set(LAYOUT)):
+            yield (
+                f"the run changed {', '.join(moved)} after step {each['step']}. All steps are made in its last "
+                "layout, so they agree only within rounding"
+            )
+
+
+def list_differences(saved: RunRecord, overrides: Sequence[str] = (), original: Path | None = None) -> list[str]:
     """How a run with `replay_flags` would differ from the saved one. It reads all the data."""
     with tempfile.TemporaryDirectory() as scratch:
-        flags = replay_flags(saved, Path(scratch), overrides)
+        flags = replay_flags(saved, Path(scratch), overrides, original)
         job = build_job(flags[flags.index("--task") + 1], flags)
         now = job.describe({})
+    for use, model in now["models"].items():
+        if original and use in saved["models"] and Path(model["name"]).is_relative_to(scratch):
+            copy = original / Path(model["name"]).relative_to(scratch)
+            now["models"][use] = {"name": saved["models"][use]["name"], "revision": model_revision(str(copy))}
     saved = {**saved, "config": json.loads(json.dumps(job.unrecorded)) | saved["config"]}
     now["code"]["task_repository"] = foreign_repository(task_folder(saved))
     sections = ("code", "packages", "data", "models", "config", "hardware")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -32,7 +33,8 @@ from openrlhf.settings import Settings, flat, updated
 from openrlhf.trainer.batch_feed import planned_steps
 from openrlhf.trainer.frozen import FrozenModel
 from openrlhf.trainer.job import FittedPrompts, Job, PolicySpec
-from openrlhf.trainer.ppo_trainer_plugins import load_plugin
+from openrlhf.trainer.parent import find_parent
+from openrlhf.trainer.ppo_trainer_plugins import SHARED_POLICY, load_plugin
 from openrlhf.trainer.resume import started_run
 from openrlhf.trainer.trackers import check_trackers
 
@@ -50,6 +52,10 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
         args = resolve_args(task, argv, defaults_of_run(saved, args.plugin))
     config, defaults = flat(args), default_settings(args.plugin)
     team = task_team(task, args)
+    trained = [role.name for role in team.trained] if args.c3.policy_sharing == "per_role" else [SHARED_POLICY]
+    parent, tasks_own = find_parent(args, run_dir, trained, saved), args
+    if parent:
+        args = _with_models(args, parent.models(args.dry_run))
     try:
         method = settle_method(args, team)
     except InputError as error:
@@ -77,7 +83,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     services = EpisodeServices(task, args, team, on_ray=not args.dry_run)
     services.check(questions)
     method = replace(method, policies=with_folders(method.policies, args, saved))
-    untrained = frozen_roles(team, args, task.roles_path)
+    untrained = frozen_roles(team, tasks_own, task.roles_path)
     args = settings_with_folders(args, method.policies, saved)
     plugin = TaskPlugin(task, args, team, method, data, services)
     frozen = {
@@ -104,6 +110,8 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
         )
         if served_roles(team):
             record["endpoints"] = endpoint_records(team)
+        if parent:
+            record["parent"] = parent.record
         return record
 
     def fit(
@@ -130,7 +138,13 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
 
     plugins = [plugin, *map(load_plugin, args.plugin)]
     updates, unrecorded = method.text_critic_updates, defaults | BEFORE_THE_SETTING
-    return Job(args, run_dir, plugins, method.policies, updates, describe, fit, prepare, unrecorded, frozen)
+    return Job(args, run_dir, plugins, method.policies, updates, describe, fit, prepare, unrecorded, frozen, parent)
+
+
+def _with_models(args: Settings, models: Mapping[str, str]) -> Settings:
+    """In place of the task's own."""
+    by_role = {"c3.models_by_role": json.dumps(models)} if args.c3.policy_sharing == "per_role" else {}
+    return updated(args, {"actor.model_name_or_path": next(iter(models.values())), **by_role})
 
 
 def plan_lines(job: Job) -> list[str]:

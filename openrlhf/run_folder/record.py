@@ -1,4 +1,4 @@
-"""The shape of `run.json`. docs/runs.md says what each part means."""
+"""The shape of `run.json`. docs/runs.md and docs/continuing.md say what each part means."""
 
 from __future__ import annotations
 
@@ -27,6 +27,31 @@ class CodeRecord(TypedDict):
     """The SHA-256 of each of the user's files, by its path."""
 
 
+class ParentRecord(TypedDict):
+    run: str
+    step: int
+    created: float
+    with_optimizer: bool
+    base_models: dict[str, str]
+    """For each of the new run's policies, the model that the parent began with."""
+    lora: dict[str, object]
+
+
+class Change(TypedDict):
+    was: object
+    now: object
+
+
+class ContinuationRecord(TypedDict):
+    time: float
+    step: int
+    steps_before: int
+    steps: int
+    changed: dict[str, Change]
+    notes: list[str]
+    command_before: list[str]
+
+
 class RunRecord(TypedDict):
     version: int
     created: float
@@ -39,6 +64,8 @@ class RunRecord(TypedDict):
     data: list[dict[str, object]]
     models: dict[str, ModelRecord]
     endpoints: NotRequired[dict[str, EndpointRecord]]
+    parent: NotRequired[ParentRecord]
+    continuations: NotRequired[list[ContinuationRecord]]
     code: CodeRecord
     upstream: dict[str, str]
     packages: dict[str, str]

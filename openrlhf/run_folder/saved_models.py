@@ -82,7 +82,7 @@ class SavedModel:
         """Fill an empty folder as `folder()` describes. Without `merge`, it may get nothing but `adapter/`."""
         kept = self._kept(policy)
         if ready := self._written(policy) or (kept if self._is_current(kept) else None):
-            copy = _link_or_copy if link else shutil.copyfile
+            copy = link_or_copy if link else shutil.copyfile
             inner = "" if merge else "adapter"
             others = shutil.ignore_patterns(CRITIC, _SOURCE)
             shutil.copytree(ready / inner, folder / inner, ignore=others, copy_function=copy, dirs_exist_ok=True)
@@ -181,7 +181,7 @@ def _is_model(folder: Path) -> bool:
     return (folder / "config.json").is_file()
 
 
-def _link_or_copy(source: str, target: str) -> None:
+def link_or_copy(source: str, target: str) -> None:
     with suppress(OSError):
         return os.link(source, target)
     shutil.copyfile(source, target)

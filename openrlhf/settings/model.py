@@ -25,6 +25,19 @@ class Settings(Section, frozen=True):
     max_steps: int | None = setting(
         None, "train for this many steps, repeating the data if needed", COUNT, alias="max-steps"
     )
+    start_from: str | None = setting(
+        None,
+        "begin a new run with the weights of another, at its end or at a step",
+        alias="from",
+        metavar="RUN[@STEP]",
+        in_files=False,
+    )
+    with_optimizer: bool = setting(
+        False,
+        "with --from, also take that run's optimizer state, critic and KL reference",
+        alias="with-optimizer",
+        in_files=False,
+    )
     dry_run: bool = setting(False, "check the task and every row, and print the plan", alias="dry-run", in_files=False)
     plan_for: str | None = setting(
         None,

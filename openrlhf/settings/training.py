@@ -11,6 +11,11 @@ from openrlhf.settings.fields import COUNT, NO_TASK, NOT_NEGATIVE, Section, sett
 class Train(Section, frozen=True):
     seed: int = setting(42, "seeds the order of prompts, sampling and updates", NOT_NEGATIVE, old="seed")
     num_episodes: int = setting(1, "passes over the prompts", COUNT, old="num_episodes train_epochs")
+    earlier_lengths: tuple[str, ...] = setting(
+        (),
+        "through each STEP, the schedules are those of a run of LENGTH steps; c3 reproduce sets it for an extended run",
+        metavar="STEP:LENGTH",
+    )
     max_epochs: int = setting(1, "passes over each step's rows", COUNT, old="max_epochs")
     batch_size: int | None = setting(None, "rows in an update; unset, all of a step's", COUNT, old="train_batch_size")
     updates_per_step: int = setting(

@@ -60,13 +60,17 @@ class Models:
             self._groups[name] = WorkerGroup(reservation.ranks[name], job.args, overrides)
             self._groups[name].start_loading(model, *model_args)
 
+        self._updates: dict[str, int] = {}
+        """Each trained model's optimizer steps in one step of the run."""
         for name, spec in job.policies.items():
-            updates = steps * _updates_per_rollout(job, spec.rows_per_prompt)
-            start(name, spec.model, updates, starting[name][0].actors, **{"actor.model_name_or_path": spec.model})
+            updates = self._updates[name] = _updates_per_rollout(job, spec.rows_per_prompt)
+            own_model = {"actor.model_name_or_path": spec.model}
+            start(name, spec.model, steps * updates, starting[name][0].actors, **own_model)
             if f"{name}.reference" in reservation.ranks:
                 start(f"{name}.reference", spec.model)
         if CRITIC in reservation.ranks:
-            start(CRITIC, settled(job.args.critic.model_name_or_path), steps * job.text_critic_updates or updates)
+            self._updates[CRITIC] = job.text_critic_updates or updates
+            start(CRITIC, settled(job.args.critic.model_name_or_path), steps * self._updates[CRITIC])
         ray.get(loading)
         for group in self._groups.values():
             group.finish_loading()
@@ -113,6 +117,20 @@ class Models:
         for name, group in self._trained().items():
             with group.states_loaded():
                 group.run("load_state", folder / "deepspeed" / name)
+
+    def inherit(self, folder: Path) -> None:
+        """From another run's checkpoint, which may have no critic."""
+        for name, group in self._trained().items():
+            if (folder / "deepspeed" / name).is_dir() or name != CRITIC:
+                with group.states_loaded():
+                    group.run("inherit_state", folder / "deepspeed" / name)
+
+    def set_schedules(self, steps: int, first_steps: int) -> dict[str, float]:
+        """Lay them over a run of `steps` that began as one of `first_steps`. Returns each model's next rate."""
+        return {
+            name: self._groups[name].run("set_schedule", steps * updates, first_steps * updates)[0]
+            for name, updates in self._updates.items()
+        }
 
     def export(self, folder: Path) -> None:
         with _writing():

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 
 from openrlhf.settings import Settings
@@ -107,3 +110,24 @@ class BatchFeed:
         discarded = [group for place, group in filled.drawn if place not in kept]
         metrics = {"dynamic_filtering_pass_rate": filled.pass_rate or 0.0}
         return Batch(at.step + 1, at.epoch, list(kept.values()), discarded, metrics)
+
+
+def running_ahead(
+    generate: Callable[[], tuple[Batch, Position] | None], ahead: int
+) -> Generator[tuple[Batch, Position], None, None]:
+    """The batches of `generate`, of which a thread keeps `ahead` in the making."""
+    thread = ThreadPoolExecutor(1, thread_name_prefix="rollouts")
+    try:
+        queue = deque(thread.submit(generate) for _ in range(ahead))
+        while True:
+            started = time.perf_counter()
+            drawn = queue.popleft().result() if ahead else generate()
+            if drawn is None:
+                return
+            drawn[0].metrics["timing/waiting"] = time.perf_counter() - started
+            if ahead:
+                queue.append(thread.submit(generate))
+            yield drawn
+    finally:
+        # The batch in progress must end while its engines and verifiers still stand.
+        thread.shutdown(cancel_futures=True)

@@ -13,6 +13,7 @@ from huggingface_hub.errors import HFValidationError
 from openrlhf.memory.machines import described_nodes, local_nodes
 from openrlhf.run_folder.files import check_free
 from openrlhf.trainer.cluster import cluster_nodes, has_cluster, ray_session
+from openrlhf.trainer.continuation import plan_continuation
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Placement
 from openrlhf.trainer.resume import is_finished
@@ -46,7 +47,11 @@ def rehearse(job: Job) -> Rehearsal:
         checked = check_start(job, placement, nodes, has_models=not absent)
         warnings = checked.warnings + job.prepare(checked.job.args)
     unchecked = [f"prompt lengths and the model: '{model}' is not on disk" for model in absent]
-    return Rehearsal([f"{'Layout':<12} {_layout(placement)}", *checked.memory.lines()], unchecked, warnings)
+    lines = [f"{'Starts from':<12} {job.parent}"] if job.parent else []
+    if continuation := None if args.plan_for else plan_continuation(checked.job, {}):
+        lines.append(f"{'Continues':<12} {continuation.line}")
+        warnings += continuation.expected_notes()
+    return Rehearsal([*lines, f"{'Layout':<12} {_layout(placement)}", *checked.memory.lines()], unchecked, warnings)
 
 
 def _layout(placement: Placement) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from openrlhf.run_folder.record import RunRecord
 from openrlhf.settings import Settings, updated
 from openrlhf.trainer.frozen import FrozenModel
+from openrlhf.trainer.parent import Parent
 from openrlhf.trainer.ppo_trainer_plugins import TrainerPlugin
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Job:
     """The value of each setting in a saved run that does not record it."""
     frozen: Mapping[str, PolicySpec] = field(default_factory=dict)
     """The models that only generate. Their names end in `.frozen`, as no policy's can."""
+    parent: Parent | None = None
 
     def with_settings(self, derived: Mapping[str, object]) -> Job:
         return replace(self, args=updated(self.args, derived))

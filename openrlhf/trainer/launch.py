@@ -14,6 +14,7 @@ from openrlhf.settings import Settings
 from openrlhf.terminal.display import Terminal, quiet_terminal
 from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.trainer.cluster import Reservation, cluster_nodes, is_lost_process, ray_session
+from openrlhf.trainer.continuation import plan_continuation
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Node, Placement
 from openrlhf.trainer.resume import is_finished
@@ -52,6 +53,9 @@ def _run(job: Job, signals: StopSignals, secrets: list[str]) -> int:
 
 
 def _train(job: Job, signals: StopSignals, terminal: Terminal) -> int:
+    if job.parent and job.parent.fill:
+        terminal.say(f"Starting from {job.parent}")
+        job.parent.keep()
     nodes = cluster_nodes()
     job, placement = place(job, nodes)
     reservation = Reservation(job.args, placement, nodes)
@@ -69,16 +73,19 @@ def _train(job: Job, signals: StopSignals, terminal: Terminal) -> int:
     args = reservation.args = job.args  # vLLM starts later, with the memory plan's settings.
     for warning in checked.warnings + job.prepare(args):
         terminal.warn(warning)
+    hardware = _hardware(args, placement, nodes, checked.memory)
+    if continuation := plan_continuation(job, hardware):
+        continuation.expected_notes()  # It refuses now what it would refuse once the models have loaded.
     terminal.say(f"Loading on {args.device} in {args.ds.param_dtype}, with the {placement.engine} engine")
     if not (job.run_dir / "metrics.jsonl").exists():
-        write_run(job.run_dir, job.describe(_hardware(args, placement, nodes, checked.memory)))
+        write_run(job.run_dir, job.describe(hardware))
 
     models = Models(job, reservation, checked.tokenizer, checked.frozen)
     for name, reason in models.fallback_reasons().items():
         terminal.warn(f"{name} uses the plain forward pass, as {reason}")
     run_id = f"{int(read_run(job.run_dir)['created'] * 1000):x}"
     with closing(Trackers(args, job.run_dir, run_id)) as trackers:
-        return PluginTrainer(job, models, terminal, trackers).fit(signals)
+        return PluginTrainer(job, models, terminal, trackers).fit(signals, continuation)
 
 
 def _hardware(args: Settings, placement: Placement, nodes: list[Node], memory: MemoryPlan) -> dict[str, object]:

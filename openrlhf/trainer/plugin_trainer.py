@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import json
 import threading
 import time
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from openrlhf.run_folder.files import StepFile, atomic_folder
-from openrlhf.terminal.display import Terminal, headline_figures
+from openrlhf.run_folder.files import StepFile
+from openrlhf.terminal.display import Terminal
 from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.trainer.assembly import Models
-from openrlhf.trainer.batch_feed import BatchFeed, Position, planned_steps, step_seed
+from openrlhf.trainer.batch_feed import BatchFeed, Position, planned_steps, running_ahead, step_seed
 from openrlhf.trainer.best_keeper import BestKeeper
 from openrlhf.trainer.checkpoints import Checkpoints, TrainerState
+from openrlhf.trainer.continuation import Continuation
 from openrlhf.trainer.divergence import DivergedError, DivergenceWatch
+from openrlhf.trainer.final_model import closing_lines, write_final
 from openrlhf.trainer.job import Job
+from openrlhf.trainer.parent import CRITIC_STATE
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group
 from openrlhf.trainer.ppo_utils.dynamic_filtering import NothingPassesError
 from openrlhf.trainer.ppo_utils.experience import Experience
+from openrlhf.trainer.schedule_lengths import Schedules
 from openrlhf.trainer.sync_check import check_weight_sync
 from openrlhf.trainer.trackers import Trackers
 from openrlhf.utils.errors import RunError, StopTraining
@@ -46,21 +49,23 @@ class PluginTrainer:
         """The last finished step."""
         return self._position.step
 
-    def fit(self, signals: StopSignals) -> int:
+    def fit(self, signals: StopSignals, continuation: Continuation | None = None) -> int:
         """Train to the end or until a signal, and return the exit status."""
         with ExitStack() as stack:
             for plugin in self._job.plugins:
                 stack.callback(plugin.close)
                 plugin.start(self)
-            self._restore()
+            self._restore(continuation)
             self._sync(check=self.args.rollout.sync_check_steps > 0)
             total = planned_steps(self.args, len(self._job.prompts(0)))
+            schedules = Schedules(self.args, self.run_dir, total, self._models.set_schedules, self.terminal.say)
             stack.enter_context(self.terminal.progress(self.step, total))
             if self.step == 0:
                 self._record(self._evaluate({}), None)
             signals.defer()
             try:
                 for batch, position in stack.enter_context(closing(self._batches())):
+                    schedules.prepare(batch.step)
                     self._take_step(batch, position, is_last=batch.step == total)
                     if signals.exit_status is not None and self.step < total:
                         self.terminal.say(f"Stopped by a signal. {self._save_to_resume()}")
@@ -121,22 +126,7 @@ class PluginTrainer:
                 drawn[0].metrics |= timing
             return drawn
 
-        ahead = self.args.train.async_queue_size if self.args.train.async_enable else 0
-        thread = ThreadPoolExecutor(1, thread_name_prefix="rollouts")
-        try:
-            queue = deque(thread.submit(generate) for _ in range(ahead))
-            while True:
-                started = time.perf_counter()
-                drawn = queue.popleft().result() if ahead else generate()
-                if drawn is None:
-                    return
-                drawn[0].metrics["timing/waiting"] = time.perf_counter() - started
-                if ahead:
-                    queue.append(thread.submit(generate))
-                yield drawn
-        finally:
-            # The batch in progress must end while its engines and verifiers still stand.
-            thread.shutdown(cancel_futures=True)
+        return running_ahead(generate, self.args.train.async_queue_size if self.args.train.async_enable else 0)
 
     def _sample(self, prompts: Sequence[object], seed: int) -> list[Group]:
         groups: list[Group] = []
@@ -188,18 +178,14 @@ class PluginTrainer:
             return
         if not any(value for row in rows for key, value in row.items() if key.endswith("rows_trained")):
             self.terminal.warn("no step had a response to learn from, so the model is as it was")
-        try:
-            with atomic_folder(self.run_dir / "final") as folder:
-                self._models.export(folder)
-        except OSError as error:
-            raise RunError(
-                f"{self.run_dir / 'final'} could not be written: {error}. The same command resumes."
-            ) from error
-        before = headline_figures(first)
-        for label, after in headline_figures(last).items():
-            if label in before:
-                self.terminal.say(f"{label} {before[label]:.1%} before, {after:.1%} after {self.step} steps")
-        self.terminal.say(f"Finished. The model is in {self.run_dir / 'final'}")
+        write_final(self.run_dir, self._models.export)
+        if self.args.ckpt.save_steps > 0 and self._saved_step != self.step:
+            try:
+                self._save()  # An extension goes on from it. It comes second, since the model matters more.
+            except RunError as error:
+                self.terminal.warn(f"the last step has no checkpoint: {error}")
+        for line in closing_lines(self.run_dir, first, last):
+            self.terminal.say(line)
 
     def _save(self) -> None:
         state: TrainerState = {
@@ -218,9 +204,16 @@ class PluginTrainer:
             self._save()
         return f"A checkpoint of step {self.step} is saved. To resume, run again with --run_dir {self.run_dir}"
 
-    def _restore(self) -> None:
-        if found := self._checkpoints.newest(self.terminal.warn):
+    def _restore(self, continuation: Continuation | None) -> None:
+        found = self._checkpoints.newest(self.terminal.warn)
+        if continuation:
+            continuation.begin(found[1]["position"]["step"] if found else 0, self.terminal)
+        if found:
             self._load(*found)
+        elif self._job.parent and (folder := self._job.parent.inherited_state()):
+            self._models.inherit(folder)
+            if self.text_critic and (folder / CRITIC_STATE).is_file():
+                self._job.plugins[0].load_state_dict(json.loads((folder / CRITIC_STATE).read_bytes()))
         self._metrics_file.keep_through(self.step or -1)
 
     def _load(self, folder: Path, state: TrainerState) -> None:

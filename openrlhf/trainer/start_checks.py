@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 from openrlhf.cluster.device import default_dtype_name, device_type
 from openrlhf.settings import Settings
-from openrlhf.trainer.checkpoints import Checkpoints
+from openrlhf.trainer.checkpoints import Checkpoints, can_reshard
 from openrlhf.trainer.cluster import has_cluster
 from openrlhf.trainer.frozen import FrozenModel
 from openrlhf.trainer.job import Job
+from openrlhf.trainer.parent import rounding_warnings
 from openrlhf.trainer.placement import Node, Placement, plan_placement
 from openrlhf.trainer.resume import started_run
+from openrlhf.trainer.schedule_lengths import earlier_lengths
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -38,7 +40,7 @@ def place(job: Job, nodes: Sequence[Node]) -> tuple[Job, Placement]:
     placement = plan_placement(job.args, list(job.policies), nodes, list(job.frozen))
     job = job.with_settings(placement.settings)
     args = job.args
-    if args.plan_for:
+    if args.plan_for or can_reshard(args):
         return job, placement
     copies = args.ds.ring_attn_size * args.ds.tensor_parallel_size
     trained = {name: len(slots) // copies for name, slots in placement.ranks.items() if not name.endswith(".reference")}
@@ -54,6 +56,7 @@ def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_model
     tokenizer, warnings, longest_row = None, [], None
     job = job.with_settings({"ds.param_dtype": job.args.ds.param_dtype or _default_dtype(job.args)})
     check_update_settings(job.args)
+    earlier_lengths(job.args)
     frozen = frozen_models(job) if has_models else {}
     if has_models:
         tokenizer, outlines = load_tokenizer(job), ModelOutlines(job)
@@ -62,6 +65,7 @@ def check_start(job: Job, placement: Placement, nodes: Sequence[Node], has_model
         fitted = job.fit_prompts(job.args, tokenizer, outlines.context_length(), frozen)
         warnings = fitted.warnings + ([] if job.args.plan_for else outlines.check_disk())
         job, longest_row = job.with_settings({"data.max_len": fitted.max_len}), fitted.longest_row
+    warnings += rounding_warnings(job.parent, job.args)
     memory = plan_memory(job, placement, nodes, longest_row=longest_row)
     return CheckedStart(job.with_settings(memory.settings), tokenizer, memory, warnings + memory.warnings, frozen)
 

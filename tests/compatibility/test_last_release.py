@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from fork.upstream import WHEEL_VARIABLE
+from support.continued_runs import SMOOTH, moved_there_and_back, relative_error
 from support.fork_checkout import ROOT, upstream_wheel
 from support.tiny_model import make_tiny_model
 from support.training import COMMAND, PATIENCE, read_lines, same_weights, train, write_task
@@ -104,3 +106,34 @@ def test_the_run_is_reported_and_can_be_replayed(old, resumed):
     assert resumed.trees(1)[0]["question"]["id"] in (old.folder / "report.html").read_text()
     differences = run(*C3, "reproduce", resumed.folder, "--check", cwd=old.folder, status=1)
     assert {line.partition(":")[0] for line in differences.splitlines()} == {"code"}
+
+
+@pytest.fixture(scope="module")
+def lengths(released, tmp_path_factory):
+    """A finished run of 4 steps with a checkpoint at its end, and today's run of 8."""
+    folder = tmp_path_factory.mktemp("lengths")
+    task = write_task(folder, make_tiny_model(folder / "model"), max_steps=4, **SMOOTH)
+    run(*COMMAND, "--task", task, "--run_dir", folder / "short", "--ckpt.save_steps", 4, cwd=folder, code=released)
+    return task, folder / "short", train(task, folder / "long", "--max_steps", 8).folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("left_out", ["nothing", "checkpoints"])
+def test_its_finished_run_is_extended_with_or_without_a_checkpoint_of_the_last_step(lengths, tmp_path, left_out):
+    task, short, long = lengths
+    shutil.copytree(short, tmp_path / "run", ignore=shutil.ignore_patterns(left_out))
+    extended = train(task, tmp_path / "run", "--max_steps", 8)
+    assert ("Resuming from step 4" if left_out == "nothing" else "goes on from step 0") in extended.stdout
+    error = relative_error(extended.folder / "final", long / "final", short / "final")
+    print(f"relative error {error:.1e}")
+    assert error < 1e-3 and [row["step"] for row in extended.metrics] == list(range(9))
+    assert same_weights(extended.folder / "finals" / "step_000004", short / "final")
+
+
+@pytest.mark.slow
+def test_its_checkpoint_moves_to_two_ranks_and_back(lengths, tmp_path):
+    task, short, long = lengths
+    moved = moved_there_and_back(task, short, tmp_path / "run")
+    error = relative_error(moved.folder / "final", long / "final", short / "final")
+    print(f"relative error {error:.1e}")
+    assert error < 1e-3

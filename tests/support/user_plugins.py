@@ -68,6 +68,15 @@ class Interrupts(TrainerPlugin):
             time.sleep(0.05)
 
 
+class SameSamples(TrainerPlugin):
+    """Every step samples the same prompts with the same seed, so it depends only on the model and its optimizer."""
+
+    def start(self, trainer):
+        task = trainer._job.plugins[0]
+        prompts, sample = task.datasets([], 0)[:4], task.rollouts
+        task.rollouts = lambda groups, *_: sample(groups, prompts, 0)
+
+
 class NanAdvantage(TrainerPlugin):
     """Spoils one row in each of the steps that NAN_STEPS lists."""
 

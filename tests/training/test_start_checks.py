@@ -155,6 +155,7 @@ def test_a_reward_file_under_home_is_watched_too(tmp_path, tiny, monkeypatch):
 def test_a_zero_3_run_resumes_with_the_optimizer_that_it_began_with(tmp_path, tiny, monkeypatch, slept):
     monkeypatch.setattr("openrlhf.trainer.packages.is_installed", lambda module: True)
     hardware = {"placement": {"ds.enable_sleep": slept}}
-    job = begin(write_task(tmp_path, tiny), tmp_path / "run", hardware, "--preset", "multi_node")
+    task = write_task(tmp_path, tiny, ds__tensor_parallel_size=2)  # Any other run's state is converted.
+    job = begin(task, tmp_path / "run", hardware, "--preset", "multi_node")
     placed, _ = place(job, described_nodes("2x80GB"))
     assert placed.args.ds.enable_sleep is slept
