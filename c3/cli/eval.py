@@ -36,7 +36,7 @@ def evaluate(
     dataset: Annotated[str | None, typer.Option(help="Data files to use instead of the task's suites.")] = None,
     suite: Annotated[list[str] | None, typer.Option(help="Only this suite; may be repeated.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first questions of each suite.")] = None,
-    n: Annotated[int | None, typer.Option("--n", "-n", min=1, help="Above 1, samples a question for pass@k.")] = None,
+    n: Annotated[int | None, typer.Option("--n", "-n", min=1, help="Above 1, samples per question for pass@k.")] = None,
     temperature: Annotated[float | None, typer.Option(min=0, help="Of those samples.")] = None,
     top_p: Annotated[float | None, typer.Option(min=1e-6, max=1, help="Sample within this much probability.")] = None,
     top_k: Annotated[int | None, typer.Option(help="Sample among this many tokens; -1 is all.")] = None,

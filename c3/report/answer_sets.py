@@ -14,7 +14,7 @@ from c3.evaluation.folder import ANSWERS
 from c3.report.rollouts import SavedTree, read_trees, step_files
 from c3.report.run import answers_folder, read_description
 from c3.report.texts import Shown, shorten, shown_parts
-from openrlhf.run_folder.best_checkpoint import best_step
+from openrlhf.run_folder.saved_models import find_saved
 from openrlhf.utils.errors import UsageError
 
 _LONGEST = 600
@@ -54,7 +54,7 @@ def find_answers(name: str, first: bool = False) -> tuple[str, Path]:
     if not files:
         raise InputError("it has saved no evaluation. Give the task an eval suite, or use `c3 eval`.", file=folder)
     try:
-        wanted = str(best_step(folder) or "best") if wanted == "best" else wanted
+        wanted = str(find_saved(name).step) if wanted == "best" else wanted
     except UsageError as error:
         raise InputError(str(error)) from error
     step = (

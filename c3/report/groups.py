@@ -81,16 +81,17 @@ def _identity(run: Run) -> Identity:
 
 
 def _identities(runs: Sequence[Run]) -> list[Identity]:
-    """A seed may have been extended. The length counts only where it bends the schedule or is itself compared."""
+    """A seed may have been extended, or trained after an update. That counts only where it is what is compared."""
     whole = [_identity(run) for run in runs]
-    short = [_without(identity, _LENGTH) for identity in whole]
-    identities = []
-    for own, own_short in zip(whole, short, strict=True):
-        seeds = [run.seed for run, other in zip(runs, short, strict=True) if other == own_short]
-        is_constant = own.get("actor.lr_scheduler", "constant").startswith("constant")
-        is_bent = not is_constant or float(own.get("actor.lr_warmup_ratio", 0))
-        identities.append(own if is_bent or len(set(seeds)) < len(seeds) else own_short)
-    return identities
+    loose = [_without(identity, ("code", *(() if _is_scheduled(identity) else _LENGTH))) for identity in whole]
+    seeds = [[run.seed for run, other in zip(runs, loose, strict=True) if other == own] for own in loose]
+    return [loose[index] if len(set(own)) == len(own) else whole[index] for index, own in enumerate(seeds)]
+
+
+def _is_scheduled(identity: Identity) -> bool:
+    """Whether the learning rate depends on the run's length."""
+    is_constant = identity.get("actor.lr_scheduler", "constant").startswith("constant")
+    return not is_constant or float(identity.get("actor.lr_warmup_ratio", 0)) > 0
 
 
 def _without(values: Mapping[str, _T], patterns: Sequence[str]) -> dict[str, _T]:

@@ -83,7 +83,7 @@ def test_a_run_stands_for_its_latest_step_or_alone_for_its_first_and_latest(tmp_
     assert compare(f"{run}@5", run)[4].startswith("accuracy 2 0.500 1.000")
     for arguments, message in [
         ([f"{run}@7", run], "no evaluation of step '7', only of 0, 5, 9"),
-        ([f"{run}@best", run], "no evaluation of step 'best'"),
+        ([f"{run}@best", run], "saved no model yet"),
         ([f"{run}@9", run], "both sides"),
         ([tmp_path, run], "expected a run folder"),
         ([save_run(tmp_path / "bare"), run], "saved no evaluation"),

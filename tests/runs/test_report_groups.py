@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from pytest import approx
 
@@ -49,6 +51,17 @@ def test_another_verifier_is_another_experiment(tmp_path):
         save_run(tmp_path / "nested" / str(seed), seed=seed, task=task)
     names = [group.name for group in group_runs(load_runs([tmp_path]))]
     assert names == ["environment.verifier=math", "environment.verifier=match"]
+
+
+@pytest.mark.parametrize(("seeds", "sizes"), [((1, 2, 3, 4), [4]), ((1, 2, 1, 2), [2, 2])])
+def test_an_update_of_this_project_parts_runs_only_if_seeds_were_repeated(tmp_path, seeds, sizes):
+    for number, seed in enumerate(seeds):
+        file = save_run(tmp_path / str(number), seed=seed) / "run.json"
+        record = json.loads(file.read_text())
+        record["code"]["project"]["source_sha256"] = "old" if number in (0, 3) else "new"
+        file.write_text(json.dumps(record))
+    groups = group_runs(load_runs([tmp_path]))
+    assert [len(group.runs) for group in groups] == sizes and (groups[0].name == "code=old") == (len(sizes) == 2)
 
 
 def test_seeds_of_uneven_length_are_compared_at_the_last_step_of_all(tmp_path):
