@@ -71,9 +71,8 @@ def depends_on_length(args: Settings) -> bool:
 
 def schedule_notes(args: Settings, before: int, now: int) -> Iterator[str]:
     """What a new length does to each schedule that depends on it."""
-    for name, model in {"actor": args.actor, "critic": args.critic}.items():
-        if name == "critic" and not model.model_name_or_path:
-            continue
+    for name in ("actor", "critic") if args.critic.model_name_or_path else ("actor",):
+        model = getattr(args, name)
         if _warms_up(model):
             yield f"{name}.lr_warmup_ratio stays a share of the run's first length, and not of the new {now} steps"
         if _decays(model):

@@ -75,7 +75,8 @@ def test_weights_pass_from_lora_to_full_training_and_back(tmp_path, tiny):
     assert (parent["run"], parent["step"], parent["with_optimizer"]) == (str(lora.folder), 1, False)
 
     back = train(other, tmp_path / "back", "--from", full.folder, "--ds.lora.rank", 2, "--actor.adam.lr", 0)
-    assert same_weights(back.folder / "final", full.folder / "final")
+    trained = weights(full.folder / "final")  # It also lists the output layer, which is tied.
+    assert all(weight.equal(trained[name]) for name, weight in weights(back.folder / "final").items())
 
 
 @pytest.mark.slow
