@@ -15,7 +15,17 @@ from openrlhf.settings.catalog import ENTRIES
 from openrlhf.utils.errors import UsageError
 
 USUAL = {
-    "the run": ("task", "actor.model_name_or_path", "run_dir", "max_steps", "dry_run", "plan_for", "preset", "recipe"),
+    "the run": (
+        "task",
+        "actor.model_name_or_path",
+        "run_dir",
+        "max_steps",
+        "start_from",
+        "dry_run",
+        "plan_for",
+        "preset",
+        "recipe",
+    ),
     "sampling": (
         "rollout.batch_size",
         "rollout.n_samples_per_prompt",
