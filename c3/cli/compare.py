@@ -17,7 +17,7 @@ app = typer.Typer(add_completion=False)
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="A run, RUN@STEP, or a folder that `c3 eval` wrote.")],
     b: Annotated[
-        str | None, typer.Argument(metavar="[B]", help="Another. Without it, run A's first and latest evaluations.")
+        str | None, typer.Argument(metavar="B", help="Another. Without it, run A's first and latest evaluations.")
     ] = None,
     show: Annotated[int, typer.Option(min=0, help="How many changed questions of each suite to print.")] = 10,
     output: Annotated[

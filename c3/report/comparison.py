@@ -14,6 +14,7 @@ from c3.report.groups import Group
 from c3.report.run import Run
 
 MOST_COMPARISONS = 24
+_RANKED_BY, _NO_CHANGE = ("accuracy", "pass@1", "reward"), (0, 0, 0)
 Pair = tuple[Answered, Answered]
 
 
@@ -77,15 +78,12 @@ def _suite(name: str, pairs: list[Pair]) -> SuiteComparison:
             del scores[reward]
     tests = {key: paired_test(own) for key, own in scores.items() if own}
     ranked = sorted(pairs, key=_change)
-    losses = [pair for pair in ranked if _change(pair) < (0, 0)]
-    gains = [pair for pair in reversed(ranked) if _change(pair) > (0, 0)]
+    losses = [pair for pair in ranked if _change(pair) < _NO_CHANGE]
+    gains = [pair for pair in reversed(ranked) if _change(pair) > _NO_CHANGE]
     changed = [pair for turn in zip_longest(losses, gains) for pair in turn if pair]
     return SuiteComparison(name, tests, changed, len(pairs) - min((test.count for test in tests.values()), default=0))
 
 
 def _change(pair: Pair) -> tuple[float, ...]:
-    """Of the greedy answer: first whether it is correct, then its reward."""
     before, after = (side.scores for side in pair)
-    return tuple(
-        round(after[key] - before[key], 9) if key in before and key in after else 0 for key in ("accuracy", "reward")
-    )
+    return tuple(round(after[key] - before[key], 9) if key in before and key in after else 0 for key in _RANKED_BY)

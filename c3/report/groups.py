@@ -12,10 +12,12 @@ from typing import TypeVar
 
 from c3.report.metrics import Points
 from c3.report.run import Run, series_colour
+from c3.tasks.recorded_settings import BEFORE_THE_SETTING
 from openrlhf.run_folder.metadata import section_values
+from openrlhf.settings import Settings, flat
 
 _NO_PART_IN_LEARNING = ("train.seed", "task", "run_dir", "run_id", "logger.*", "ckpt.*", "eval.dump_path")
-_LENGTH = ("max_steps", "train.num_episodes")
+_LENGTH = ("max_steps", "train.num_episodes", "train.earlier_lengths")
 _KNOWN_ANOTHER_WAY = ("trainer.*", "model", "*path", "name", "description")
 """Keys of a task file. The resolved settings, and the hashes of the data, stand for them."""
 
@@ -69,6 +71,8 @@ def show(value: object) -> str:
 def _identity(run: Run) -> Identity:
     """All that decides what the run learns, apart from its seed."""
     record = run.description
+    # An older run lacks the settings that were added since.
+    record = {**record, "config": flat(Settings()) | BEFORE_THE_SETTING | record["config"]}
     values = {
         **_without(section_values(record, "config"), _NO_PART_IN_LEARNING),
         **_without(section_values(record, "task"), _KNOWN_ANOTHER_WAY),

@@ -20,7 +20,7 @@ def comparison_lines(comparison: Comparison, shown: int) -> Iterator[str]:
         if suite.unjudged:
             yield f"Questions left out, since one side has no verdict: {suite.unjudged}"
         if listed := suite.changed[:shown]:
-            yield f"\nGreedy answers whose verdict changed ({len(listed)} of {len(suite.changed)}):"
+            yield f"\nQuestions that changed, with their greedy answers ({len(listed)} of {len(suite.changed)}):"
         for before, after in listed:
             gold = after.gold or before.gold
             yield f"  {_line(before.id, 40)}  {_line(before.text, 90)}"
@@ -45,7 +45,9 @@ def figure_cells(test: Paired) -> list[str]:
 
 def _answer(answered: Answered) -> str:
     said = answered.extracted or (answered.response.answer if answered.response else "")
-    return f"{answered.status}, {answered.scores['reward']:.3g}: {_line(said, 70) or '(no answer)'}"
+    reward = f", {answered.scores['reward']:.3g}" if "reward" in answered.scores else ""
+    sampled = f"pass@1 {answered.scores['pass@1']:.2f}; " if "pass@1" in answered.scores else ""
+    return f"{sampled}{answered.status}{reward}: {_line(said, 70) or '(no answer)'}"
 
 
 def _line(text: str, longest: int) -> str:

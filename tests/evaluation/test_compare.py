@@ -66,14 +66,18 @@ def test_the_interval_of_a_difference_covers(gain, loss):
 
 
 def test_an_error_is_left_out_and_never_wrong(tmp_path):
-    before = eval_folder(tmp_path / "a", "11e01", ["1e", "10", "ee"])
+    before = eval_folder(tmp_path / "a", "11e01", ["0e", "10", "ee"])
     after = eval_folder(tmp_path / "b", "e01111", ["11", "00", "11"], text="\x1b[2JIt is \ud83d")
     lines = compare(before, after, "-o", tmp_path / "page.html")
     assert lines[2].endswith("in these words: 1")
     assert lines[5].startswith("accuracy 3 0.667 0.667 +0.000") and lines[5].endswith("1 1 1.000 within chance")
-    assert lines[6].startswith("pass@1 2 0.750 0.500 -0.250")
-    assert lines[10:14] == ["sums:1 Question 1", "gold 4", "A correct, 1: It is 4.", "B incorrect, 0: [2JIt is"]
-    assert lines[14] == "sums:3 Question 3" and "Question 3" in (tmp_path / "page.html").read_text()
+    assert lines[6].startswith("pass@1 2 0.250 0.500 +0.250")
+    assert lines[10:12] == ["sums:1 Question 1", "gold 4"]
+    assert lines[12:14] == ["A pass@1 0.50; correct, 1: It is 4.", "B pass@1 0.00; incorrect, 0: [2JIt is"]
+    assert lines[14:-1:4] == ["sums:3 Question 3", "sums:0 Question 0"] and lines[-2].startswith(
+        "B pass@1 1.00; error:"
+    )
+    assert "Question 3" in (tmp_path / "page.html").read_text()
     assert compare(before, eval_folder(tmp_path / "c", "eeeee"), status=1)[-1].endswith("no verdict: 5")
 
 

@@ -1,7 +1,10 @@
 """Writes run folders with chosen metrics and rollouts, through the same code that the trainer saves them with."""
 
 import json
+import tempfile
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 from c3.data.question import Question
 from c3.environments.base import ToolCall, ToolResult
@@ -74,18 +77,26 @@ def answer_tree(number, verdicts, text="It is 4.", source="sums", question=None,
     return Tree(Question(f"{source}:{number}", source, messages, row or {"answer": "4"}, specs), nodes)
 
 
+@cache
+def _description():
+    """Made once, since it reads every package's version and all our source."""
+    with tempfile.TemporaryDirectory() as folder:
+        (task := Path(folder, "task.yaml")).write_text("model: tiny\n")
+        return describe_run(
+            command=["--task", "task.yaml"],
+            config={},
+            seed=0,
+            task_file=task,
+            roles_file=None,
+            models={"actor": "tiny"},
+            data_files=[],
+        )
+
+
 def save_run(folder, metrics=(), rollouts=None, evaluations=None, config=None, seed=0, task="model: tiny\n"):
     folder.mkdir(parents=True)
-    (folder / "task.yaml").write_text(task)
-    description = describe_run(
-        command=["--task", "task.yaml"],
-        config=config or {},
-        seed=seed,
-        task_file=folder / "task.yaml",
-        roles_file=None,
-        models={"actor": "tiny"},
-        data_files=[],
-    )
+    document = {"path": str(folder / "task.yaml"), "text": task}
+    description = {**_description(), "config": config or {}, "seeds": {"train": seed}, "task": document}
     write_run(folder, description)
     (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in metrics))
     for name, by_step in (("rollouts", rollouts), ("eval", evaluations)):
