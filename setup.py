@@ -9,20 +9,22 @@ from setuptools import setup
 from setuptools.command.build_py import build_py
 from setuptools.command.editable_wheel import editable_wheel
 
+# pip can download gigabytes of dependencies before it looks at `requires-python`.
+if not (3, 11) <= sys.version_info < (3, 13):
+    sys.exit("error: openrlhf-c3 needs Python 3.11 or 3.12.")
+
 ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT / "scripts" / "audit"))
 
-# The rest of `fork` needs Python 3.11. It is imported late, so that pip reads the metadata and refuses an older one.
 from fork import ForkError  # noqa: E402
+from fork.git import build_info  # noqa: E402
+from fork.vendor import PACKAGE, Fork, vendor_checkout, write_tree  # noqa: E402
 
 
 class BuildWithUpstream(build_py):
     """A wheel gets the pin plus the patches, whatever the checkout's vendored tree holds."""
 
     def run(self) -> None:
-        from fork.git import build_info
-        from fork.vendor import PACKAGE, Fork, write_tree
-
         if self.editable_mode:
             return
         target = Path(self.build_lib)
@@ -38,8 +40,6 @@ class EditableWithUpstream(editable_wheel):
     """Vendors here, since setuptools turns a failure of `build_py` into a warning during an editable install."""
 
     def run(self) -> None:
-        from fork.vendor import Fork, vendor_checkout
-
         vendor_checkout(Fork.load(ROOT))
         super().run()
 

@@ -175,7 +175,10 @@ def _unmet(line: str) -> Check | None:
         return Check("fail", "versions", f"{requirement.name} is not installed", fix) if needed else None
     if requirement.specifier.contains(installed, prereleases=True):
         return None
-    return Check("fail" if needed else "warn", "versions", f"{requirement.name} is {installed}, not {wanted}", fix)
+    found = f"{requirement.name} is {installed}, not {wanted}"
+    if needed:
+        return Check("fail", "versions", found, fix)
+    return Check("warn", "versions", f"{found}, which matters only for {requirement.marker}", fix)
 
 
 def _version(name: str) -> str | None:

@@ -170,5 +170,8 @@ def test_pip_refuses_another_python(version, request, source):
     if not python or subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode:
         pytest.skip(f"python{version} is not on PATH")
     fresh = Environment(request.getfixturevalue("folder"), python)
-    for place in (source, source / "rewards"):
-        assert "requires a different Python" in fresh.pip("install", place, status=1)
+    assert "needs Python 3.11 or 3.12" in fresh.pip("install", source, status=1)
+    fresh.run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", source)
+    [wheel] = fresh.folder.glob("*.whl")
+    for wanted in (wheel, source / "rewards"):
+        assert "requires a different Python" in fresh.pip("install", "--no-deps", wanted, status=1)
