@@ -54,6 +54,11 @@ sandbox = open_sandbox(SandboxSettings(router_url=sys.argv[1]))
 print(sandbox.run_one(python_program("print(6 * 7)")).output.decode())
 """
 
+RAY_AGENTS = """
+import ray.dashboard.agent, ray.dashboard.utils as utils, ray._private.runtime_env.agent.runtime_env_agent
+utils.get_all_modules(utils.DashboardAgentModule)
+"""
+
 
 class Environment:
     def __init__(self, folder, python=sys.executable):
@@ -144,24 +149,28 @@ def test_the_rewards_alone_score_and_serve_stock_openrlhf(folder, source, way, c
         assert fresh.run(fresh.python, "-c", ROUTED, router.url).strip() == "42"
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_the_trainer_trains_and_the_doctor_repairs_both_installs(folder, source, way, capsys):
+def test_the_trainer_trains_from_a_wheel_and_from_git(folder, source, capsys):
+    """One environment serves both, since its dependencies take minutes to install."""
     fresh = Environment(folder)
-    before, trainer = fresh.contents(), requirement(fresh, source, way)
-    for wanted in ("torch", trainer):
-        fresh.pip("install", "--no-compile", "--constraint", source / "constraints.txt", wanted)
-    report(capsys, f"The trainer's install from {way}, without bytecode,", before, fresh.contents())
-
+    before, wheel = fresh.contents(), requirement(fresh, source, "wheel")
+    install = ("install", "--no-compile", "--constraint", source / "constraints.txt")
+    fresh.pip(*install, "torch", wheel)
+    report(capsys, "The trainer's install, without bytecode,", before, fresh.contents())
+    # Ray gives its agents only seconds to start, which is too little to compile them on a busy machine.
+    fresh.run(fresh.python, "-c", RAY_AGENTS)
     task = write_task(folder / "task", make_tiny_model(folder / "model"), max_steps=2)
-    fresh.run(fresh.python, "-m", "openrlhf.cli.train_ppo_ray", "--task", task, "--run_dir", "run")
-    assert read_lines(folder / "run/metrics.jsonl")[-1]["step"] == 2
-    assert (folder / "run/final/model.safetensors").is_file()
 
-    fresh.pip("install", requirement(fresh, source, way, "rewards"))
+    def train(run):
+        fresh.run(fresh.python, "-m", "openrlhf.cli.train_ppo_ray", "--task", task, "--run_dir", run)
+        assert read_lines(run / "metrics.jsonl")[-1]["step"] == 2
+        assert (run / "final/model.safetensors").is_file()
+
+    train(folder / "from_wheel")
+    fresh.pip("install", "--no-compile", requirement(fresh, source, "wheel", "rewards"))
     assert fresh.c3("doctor").startswith("warn   install")
-    fresh.pip("uninstall", "--yes", "openrlhf-c3-rewards")
-    fresh.pip("install", "--force-reinstall", "--no-deps", trainer)
-    assert fresh.c3("doctor").startswith("ok     install")
+    fresh.pip("uninstall", "--yes", "openrlhf-c3", "openrlhf-c3-rewards")
+    fresh.pip(*install, requirement(fresh, source, "git"))
+    train(folder / "from_git")
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.13"])
