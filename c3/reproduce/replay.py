@@ -76,7 +76,7 @@ def list_differences(saved: RunRecord, overrides: Sequence[str] = (), original: 
         if original and use in saved["models"] and Path(model["name"]).is_relative_to(scratch):
             copy = original / Path(model["name"]).relative_to(scratch)
             now["models"][use] = {"name": saved["models"][use]["name"], "revision": model_revision(str(copy))}
-    saved = {**saved, "config": json.loads(json.dumps(job.unrecorded)) | saved["config"]}
+    saved = {**saved, "config": {**job.unrecorded, **saved["config"]}}
     now["code"]["task_repository"] = foreign_repository(task_folder(saved))
     sections = ("code", "packages", "data", "models", "config", "hardware")
     return differences(saved, now, sections, ignore=_PLACES + _KNOWN_ONLY_IN_TRAINING)

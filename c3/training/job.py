@@ -137,7 +137,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
         return data.warnings + placement_warnings(todays, defaults, args)
 
     plugins = [plugin, *map(load_plugin, args.plugin)]
-    updates, unrecorded = method.text_critic_updates, defaults | BEFORE_THE_SETTING
+    updates, unrecorded = method.text_critic_updates, json.loads(json.dumps(defaults | BEFORE_THE_SETTING, default=str))
     return Job(args, run_dir, plugins, method.policies, updates, describe, fit, prepare, unrecorded, frozen, parent)
 
 

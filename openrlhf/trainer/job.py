@@ -50,7 +50,7 @@ class Job:
     prepare: Callable[[Settings], list[str]]
     """Given the final settings, the last checks before models load. It returns warnings. Ray is up in a real run."""
     unrecorded: Mapping[str, object]
-    """The value of each setting in a saved run that does not record it."""
+    """The value of each setting in a saved run that does not record it, as JSON gives it back."""
     frozen: Mapping[str, PolicySpec] = field(default_factory=dict)
     """The models that only generate. Their names end in `.frozen`, as no policy's can."""
     parent: Parent | None = None

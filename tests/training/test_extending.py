@@ -56,6 +56,14 @@ def test_anything_but_a_longer_run_is_refused(tmp_path, tiny, flags, message):
         is_finished(again(*flags.split()))
 
 
+def test_a_run_from_before_a_setting_that_takes_a_list_is_the_same_run(tmp_path, tiny):
+    again = finished(write_task(tmp_path, tiny), tmp_path / "run", 2)
+    record = read_run(tmp_path / "run")
+    del record["config"]["train.earlier_lengths"]
+    write_run(tmp_path / "run", record)
+    assert is_finished(again())
+
+
 def test_muon_keeps_its_zero_stage(tmp_path, tiny):
     again = finished(write_task(tmp_path, tiny, actor__optim="muon"), tmp_path / "run", 2)
     with pytest.raises(UsageError, match="ds.zero_stage was 2, is now 1"):
