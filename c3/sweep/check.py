@@ -13,7 +13,9 @@ from c3.errors import C3Error, InputError, SetupError
 from c3.sweep.grid import task_of
 from c3.sweep.plan import Cell, Sweep, cells
 from openrlhf.run_folder.files import is_held
+from openrlhf.run_folder.provenance import project_code
 from openrlhf.run_folder.redaction import redact_text, secret_values
+from openrlhf.trainer.resume import is_finished, started_run
 from openrlhf.utils.errors import RunError, UsageError
 
 _MARK = "c3 sweep has checked: "
@@ -63,16 +65,23 @@ def check_cells(grid: Sequence[Cell]) -> Findings:
             continue
         findings.finished += [cell.name] if is_done else []
         findings.notes += [] if is_done else [redact_text(note, secrets) for note in notes]
+        findings.notes += _older_code(cell)
     return findings
 
 
 def _rehearse(cell: Cell) -> tuple[bool, list[str]]:
     from c3.training.job import build_job, plan_lines
-    from openrlhf.trainer.resume import is_finished
 
     job = build_job(task_of(cell), [*cell.argv, "--dry_run"])
     notes = [line for line in plan_lines(job) if line.startswith(("warning: ", "not checked: "))]
     return is_finished(job), notes
+
+
+def _older_code(cell: Cell) -> list[str]:
+    saved = started_run(cell.folder)
+    if saved is None or saved["code"]["project"].get("source_sha256") == project_code()["source_sha256"]:
+        return []
+    return [f"warning: {cell.name} began under other code of this package, so the report groups no new run with it"]
 
 
 def main(described: str, folder: str, lock: str) -> None:

@@ -43,7 +43,7 @@ USUAL = {
         "train.async_enable",
         "train.seed",
     ),
-    "results": ("eval.steps", "ckpt.save_steps", "logger.wandb.enable"),
+    "results": ("eval.steps", "ckpt.save_steps", "ckpt.best_metric_key", "logger.wandb.enable"),
 }
 DEFAULTS_NOTE = "Defaults are those of a run with a task. Without one, upstream's flags have upstream's defaults."
 _MORE = "--help all lists every flag, and --help WORD those that mention a word, such as lora, kl or memory."

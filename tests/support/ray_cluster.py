@@ -42,6 +42,9 @@ class Cluster:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_worker_niceness": "0",
+            # On a busy machine the job server needs longer to start than Ray allows by default.
+            "RAY_DASHBOARD_STARTUP_TIMEOUT_S": str(PATIENCE),
+            "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": str(PATIENCE),
         }
 
     def start_head(self):
