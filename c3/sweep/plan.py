@@ -69,7 +69,7 @@ def cells(sweep: Sweep, folder: Path) -> list[Cell]:
     """All settings at one seed come before the next seed, so that half a sweep already compares them."""
     shared = [*([f"--task={sweep.task}"] if sweep.task else []), *sweep.flags]
     found = []
-    for seed, *values in ((seed, *each) for seed in sweep.seeds for each in itertools.product(*sweep.grid.values())):
+    for seed, values in itertools.product(sweep.seeds, itertools.product(*sweep.grid.values())):
         stem = "".join(f"{key}={value.label}_" for key, value in zip(sweep.grid, values, strict=True))
         if len(stem) > _LONGEST_NAME:
             stem = f"{stem[:_LONGEST_NAME]}-{short_hash(stem)}_"
