@@ -14,11 +14,15 @@ from support.training import PATIENCE, wait_until
 
 RAY = str(Path(sys.executable).with_name("ray"))
 # `ray` itself, but for its refusal to add a second node to a cluster that is kept on loopback.
+# As in the embedded Ray, its processes get sessions of their own; on a busy machine they otherwise start too slowly.
 RAY_ON_LOOPBACK = """
-from ray._private import ray_constants, services
+import functools, subprocess
+from ray._private import node, ray_constants, services
 from ray.scripts.scripts import main
 ray_constants.ENABLE_RAY_CLUSTER = True
 services.get_node_ip_address = lambda address=None: "127.0.0.1"
+services.ConsolePopen = functools.partial(subprocess.Popen, start_new_session=True)
+node.Node.start_ray_client_server = lambda self: None  # No test uses it, and the head ends if it fails to start.
 main()
 """
 
@@ -86,7 +90,7 @@ class Cluster:
             )
         self.stack.callback(kill_node, node)
         wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
-        assert node.poll() is None, log.read_text()
+        assert node.poll() is None and "Failed to start the dashboard" not in log.read_text(), log.read_text()
         return node
 
 

@@ -35,8 +35,11 @@ class Gate(TrainerPlugin):
         while step == 3 and (self.gates / f"hold-{self.name}").exists():
             (self.gates / f"held-{self.name}-{os.getpid()}").touch()
             time.sleep(0.05)
-        if step == 1 and (self.gates / f"fail-{self.name}").exists():
+
+    def rollouts(self, groups, prompts, seed):
+        if (self.gates / f"fail-{self.name}").exists():
             raise StopTraining("the gate is shut")
+        return groups
 """
 
 
