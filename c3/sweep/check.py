@@ -81,7 +81,7 @@ def _older_code(cell: Cell) -> list[str]:
     saved = started_run(cell.folder)
     if saved is None or saved["code"]["project"].get("source_sha256") == project_code()["source_sha256"]:
         return []
-    return [f"warning: {cell.name} began under other code of this package, so the report groups no new run with it"]
+    return [f"warning: {cell.name} began under other code of this package, which may train differently"]
 
 
 def main(described: str, folder: str, lock: str) -> None:

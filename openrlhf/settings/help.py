@@ -8,7 +8,7 @@ import re
 import shutil
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from openrlhf.settings.catalog import ENTRIES
@@ -20,7 +20,7 @@ USUAL = {
         "actor.model_name_or_path",
         "run_dir",
         "max_steps",
-        "start_from",
+        "from",
         "dry_run",
         "plan_for",
         "preset",
@@ -78,7 +78,7 @@ def help_text(parser: argparse.ArgumentParser, words: Sequence[str]) -> str:
     """What `--help WORDS` prints."""
     flags = described_flags(parser)
     if not words:
-        named = {flag.name: flag for flag in flags}
+        named = {name: replace(flag, name=name) for flag in flags for name in (flag.name, *flag.other_names)}
         lines = [f"usage: {parser.format_usage().partition(' ')[2].strip()}"]
         for heading, names in USUAL.items():
             lines += [f"{heading}:", *(_line(named[name], is_brief=True) for name in names)]

@@ -41,7 +41,7 @@ def flags_in(text):
 
 def test_the_usual_flags_fit_one_screen(shown):
     text = shown("--help", columns=120)
-    assert 20 <= len(flags_in(text)) <= 30
+    assert 20 <= len(flags_in(text)) <= 30 and {"from", "ckpt.best_metric_key"} <= set(flags_in(text))
     assert len(text.splitlines()) <= 40 and max(map(len, text.splitlines())) <= 120
     assert "--help all" in text and shown("-h", columns=120) == text
 
