@@ -52,6 +52,7 @@ class Bench:
         (home / "gate.py").write_text(GATE)
 
     def start(self, *options):
+        (self.home / "output").unlink(missing_ok=True)  # A killed sweep's trainer may still write to it.
         with (self.home / "output").open("w") as output:
             command = [sys.executable, "-m", "c3.cli", "sweep", self.folder.name, *options]
             pipes = {"stdout": output, "stderr": output}
