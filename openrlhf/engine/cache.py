@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -38,15 +37,14 @@ class PackedCache:
     One attention call serves all packs. Rows come and go without the cache being copied.
     """
 
-    def __init__(self, model: Any, token_budget: int) -> None:
-        attention = model.base_model.layers[0].self_attn
-        self._key_heads, self._head_size = model.config.num_key_value_heads, attention.head_dim
-        self._group = attention.num_key_value_groups
+    def __init__(self, layers: int, query: Tensor, key: Tensor, token_budget: int) -> None:
+        """`query` and `key` are any of the model's, for their shapes, dtype and device."""
+        _, self._key_heads, self._head_size = key.shape
+        self._group = query.shape[1] // self._key_heads
         self._token_budget = token_budget
         self._packs, self._rows = np.zeros(0, _PACK), np.zeros(0, _ROW)
-        empty = torch.zeros(0, 2 * self._key_heads, 0, self._head_size, dtype=model.dtype, device=model.device)
         # For each layer: [pack, key heads and then value heads, slot, head size].
-        self._states = [empty] * len(model.base_model.layers)
+        self._states = [query.new_zeros(0, 2 * self._key_heads, 0, self._head_size)] * layers
         # The segment of the row that wrote each slot. A prompt's slots hold -1, and unused ones MAX_SEGMENTS.
         self._owners = np.zeros((0, 0), np.int8)
 
@@ -95,7 +93,7 @@ class PackedCache:
         taken = np.zeros((len(packs), MAX_SEGMENTS), np.int64)
         taken[pack, segment] = 1
         # A row's rank among its pack's live rows places both its token and its query.
-        rank = taken.cumsum(axis=1)[pack, segment] - 1
+        rank = self._ranks = taken.cumsum(axis=1)[pack, segment] - 1
         slot = packs["used"][pack] + rank
         packs["used"] += taken.sum(axis=1)
         length = _round_up(int(packs["used"].max()), _LENGTH_STEP)
@@ -105,20 +103,21 @@ class PackedCache:
         segments = np.full((len(packs), rank.max() + 1, 1), -1, np.int8)
         segments[pack, rank, 0] = segment
         owners = self._owners[: len(packs), None, :length]
-        hidden = torch.from_numpy((owners != -1) & (owners != segments)).to(self._states[0].device)
-        mask = torch.zeros_like(hidden, dtype=self._states[0].dtype).masked_fill_(hidden, -torch.inf)
-        self._mask = mask.repeat_interleave(self._group, dim=1)[:, None]
-        self._queries = mask.new_zeros(len(packs), self._key_heads, segments.shape[1], self._group, self._head_size)
+        self._seen = (owners == -1) | (owners == segments)
+        self._masks: dict[int | None, tuple[slice, Tensor]] = {}
+        shape = (len(packs), self._key_heads, segments.shape[1], self._group, self._head_size)
+        self._queries = self._states[0].new_zeros(shape)
         self._pack, self._slot, self._rank, position = self._to_device(pack, slot, rank, self._rows["position"])
         self._rows["position"] += 1
         return position
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
         """Store each row's key and value, and attend: from [rows, heads, head size] to [rows, heads * head size]."""
         self._states[layer][self._pack, :, self._slot] = torch.cat([key, value], dim=1)
         self._queries[self._pack, :, self._rank] = query.unflatten(1, (self._key_heads, self._group))
-        keys, values = self._states[layer][: len(self._mask), :, : self._mask.shape[-1]].chunk(2, dim=1)
-        attended = scaled_dot_product_attention(self._queries.flatten(2, 3), keys, values, self._mask)
+        slots, mask = self._mask(window)
+        keys, values = self._states[layer][: len(mask), :, slots].chunk(2, dim=1)
+        attended = scaled_dot_product_attention(self._queries.flatten(2, 3), keys, values, mask)
         return attended.unflatten(2, (-1, self._group))[self._pack, :, self._rank].flatten(1)
 
     def keep(self, alive: NDArray[np.bool_]) -> None:
@@ -139,6 +138,19 @@ class PackedCache:
         if not len(self._packs):
             self._states = [states[:0, :, :0].clone() for states in self._states]
             self._owners = self._owners[:0, :0]
+
+    def _mask(self, window: int | None) -> tuple[slice, Tensor]:
+        """The slots that any row sees in this step, and what to add to their scores."""
+        if window not in self._masks:
+            seen, first = self._seen, 0
+            if window and window < seen.shape[2]:
+                # A row's tokens lie in order, so its window is the last of those that it sees.
+                seen = seen & (seen[..., ::-1].cumsum(axis=2)[..., ::-1] <= window)
+                first = int(seen[self._rows["pack"], self._ranks].any(axis=0).argmax()) // _LENGTH_STEP * _LENGTH_STEP
+            hidden = torch.from_numpy(~seen[..., first:]).to(self._states[0].device)
+            mask = torch.zeros_like(hidden, dtype=self._states[0].dtype).masked_fill_(hidden, -torch.inf)
+            self._masks[window] = slice(first, seen.shape[2]), mask.repeat_interleave(self._group, dim=1)[:, None]
+        return self._masks[window]
 
     def _reserve(self, packs: int, length: int) -> None:
         if packs > self._owners.shape[0] or length > self._owners.shape[1]:

@@ -51,7 +51,7 @@ class Decoder(Protocol):
         """Drop the other rows."""
 
     def free_memory(self) -> None:
-        """Drop an idle cache and any copies of the weights. A write to the model's parameters needs this too."""
+        """Drop an idle cache."""
 
     def prompt_logits(self, token_ids: Sequence[int]) -> Tensor:
         """The logits after each token. The rows held are not disturbed."""

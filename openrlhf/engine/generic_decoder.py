@@ -55,7 +55,7 @@ class GenericDecoder:
             self._cache = None
 
     def free_memory(self) -> None:
-        """The model's own parameters are the ones that decode, and the cache goes with its last row."""
+        """The cache goes with its last row."""
 
     def prompt_logits(self, token_ids: Sequence[int]) -> Tensor:
         return self._model(torch.tensor([token_ids], device=self._model.device), use_cache=False).logits[0]

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, silu
+from torch.nn.functional import linear
 
 _TYPICAL_ROWS = 64
 
@@ -47,16 +47,6 @@ class Linear:
             adapter.add(inputs, outputs)
         return outputs
 
-    def silu(self, inputs: Tensor) -> Tensor:
-        if self._packs and not self._adapters:
-            return torch.ops.mkldnn._linear_pointwise(inputs, self._pack(), self._bias, "swish", [], "")
-        return silu(self(inputs), inplace=True)
-
-    def times(self, inputs: Tensor, other: Tensor) -> Tensor:
-        if self._packs and not self._adapters:
-            return torch.ops.mkldnn._linear_pointwise.binary(inputs, other, self._pack(), self._bias, "mul")
-        return self(inputs).mul_(other)
-
     def _pack(self) -> Tensor:
         if self._packed is None:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
@@ -69,7 +59,7 @@ class _Adapter:
         self._scale, self._columns = layer.scaling["default"], columns
 
     def add(self, inputs: Tensor, outputs: Tensor) -> None:
-        outputs[:, self._columns].add_(linear(linear(inputs, self._down), self._up), alpha=self._scale)
+        outputs[..., self._columns].add_(linear(linear(inputs, self._down), self._up), alpha=self._scale)
 
 
 def _merge(parameters: list[Tensor]) -> Tensor:

@@ -29,8 +29,8 @@ class Prefill:
     def states(self, layer: int, key: Tensor, value: Tensor) -> Tensor:
         return torch.cat([key, value], dim=1)
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, states: Tensor) -> Tensor:
-        return self._attention(query, key, value)
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, states: Tensor, window: int | None) -> Tensor:
+        return self._attention(query, key, value, window=window)
 
 
 class CachedPrefill(Prefill):
@@ -72,7 +72,7 @@ class CachedPrefill(Prefill):
     def states(self, layer: int, key: Tensor, value: Tensor) -> Tensor:
         return torch.cat([super().states(layer, key, value), *(states[layer] for states in self._cached)])
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, states: Tensor) -> Tensor:
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, states: Tensor, window: int | None) -> Tensor:
         key_heads = key.shape[1]
         group = query.shape[1] // key_heads
         # On a CPU the fp32 kernel is the faster one.
@@ -86,6 +86,7 @@ class CachedPrefill(Prefill):
             keys, values = states.index_select(0, rows).to(dtype).transpose(0, 1)[None].chunk(2, dim=1)
             places = torch.arange(len(rows), device=rows.device)
             for block, own in zip(queries.split(QUERY_BLOCK, dim=1), positions.split(QUERY_BLOCK), strict=True):
-                seen = own.repeat_interleave(group)[:, None] >= places
+                distances = own.repeat_interleave(group)[:, None] - places
+                seen = (distances >= 0) & (distances < (window or len(rows)))
                 outputs.append(scaled_dot_product_attention(block.flatten(1, 2)[None], keys, values, seen)[0])
         return torch.cat(outputs, dim=1).unflatten(1, (-1, group)).transpose(0, 1).flatten(1).to(query.dtype)

@@ -16,8 +16,9 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from openrlhf.cluster.device import avoid_cudnn_attention
+from openrlhf.engine.choice import fastest_decoder, untouchable_reason
 from openrlhf.engine.decoder import MAX_ROWS, Decoder, Group
-from openrlhf.engine.fast_decoder import FastDecoder, unsupported_reason
+from openrlhf.engine.fast_layers import FastLayers
 from openrlhf.engine.generic_decoder import GenericDecoder
 from openrlhf.engine.limits import vocabulary_size
 from openrlhf.engine.protocol import Completion, Request
@@ -37,6 +38,7 @@ class TransformersEngine:
         device: str,
         trust_remote_code: bool = False,
         fast: bool = True,
+        max_len: float = math.inf,
         adapt: Callable[[torch.nn.Module], object] | None = None,
     ) -> None:
         """`adapt` may give the loaded model PEFT's LoRA layers, in place. They are decoded apart from its weights."""
@@ -44,15 +46,21 @@ class TransformersEngine:
         model: Any = AutoModelForCausalLM.from_pretrained(
             model_name_or_path, dtype=dtype, trust_remote_code=trust_remote_code
         )
-        reason = unsupported_reason(model) if fast else "fast decoding is switched off"
-        if reason:
-            logger.warning("Decoding %s through its own forward pass: %s.", model_name_or_path, reason)
+        # Upstream turns this on in a mixture's config, for a loss that decoding does not need.
+        if getattr(text_config := model.config.get_text_config(), "output_router_logits", False):
+            text_config.output_router_logits = False
+        reason = untouchable_reason(model) if fast else "fast decoding is switched off"
         if adapt is not None:
             adapt(model)
         model.to(device).eval().requires_grad_(False)
         if model.device.type == "cuda":
             avoid_cudnn_attention()
-        self._decoder: Decoder = GenericDecoder(model) if reason else FastDecoder(model)
+        self._decoder: Decoder = GenericDecoder(model)
+        self._layers: FastLayers | None = None
+        if not reason:
+            self._decoder, self._layers, reason = fastest_decoder(model, max_len)
+        if reason:
+            logger.warning("Decoding %s through its own forward pass: %s.", model_name_or_path, reason)
         self._parameters = dict(model.named_parameters(remove_duplicate=False))
         self._vocabulary = len(model.get_input_embeddings().weight)
         self._sampled_vocabulary = vocabulary_size(tokenizer)
@@ -93,6 +101,8 @@ class TransformersEngine:
         """Drop what decoding can make again. Samples in progress go on."""
         self.drop_prefixes()
         self._decoder.free_memory()
+        if self._layers:
+            self._layers.forget_packed()
 
     @torch.no_grad()
     def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:

@@ -86,7 +86,7 @@ def engine_parts(layout: Layout, choice: Choice, policy: str) -> list[Part]:
 
 def _transformers_parts(layout: Layout, policy: str, name: str) -> list[Part]:
     args, shape, device = layout.args, layout.shape(policy), layout.device
-    is_fast = shape.is_packable and not args.speed.no_fast_decode
+    is_fast = args.data.max_len <= shape.packable_length and not args.speed.no_fast_decode
     rows = min(layout.samples_an_engine(policy), MAX_ROWS[device])
     prompts = -(-rows // args.rollout.n_samples_per_prompt)
     # In the fast decoder, about four answers share a copy of their prompt.
@@ -104,7 +104,7 @@ def _transformers_parts(layout: Layout, policy: str, name: str) -> list[Part]:
     weights = _weights(layout, policy)
     return [
         Part(f"{name} weights", weights),
-        Part(f"{name} packed weights", weights if is_fast and device == "cpu" else 0, busy),
+        Part(f"{name} packed weights", weights if device == "cpu" and not args.speed.no_fast_decode else 0, busy),
         Part(f"{name} cache", cache, busy),
         Part(f"{name} activations", _prefill(layout, policy, int(prefilled)) + sampler, busy),
     ]

@@ -144,7 +144,8 @@ def _pass(
     """The largest pass that `batch_plan` can make of `rows` rows."""
     args, ds, row, prompt = layout.args, layout.args.ds, layout.row, layout.prompt
     needs_upstream = conflicting_flag(args) or (ds.lora.rank and "lm_head" in ds.lora.target_modules)
-    is_packed = shape.is_packable and not (needs_upstream or args.speed.no_response_logits)
+    is_ours = (shape.has_plain_head or not has_logits) and not (needs_upstream or args.speed.no_response_logits)
+    is_packed = is_ours and args.data.max_len <= shape.packable_length
     siblings = args.rollout.n_samples_per_prompt if is_packed and not args.speed.no_shared_prefix else 1
     # A row is never split, and a long prompt's answers get a pass of one and a half times its length.
     group = min(3 * prompt // 2, prompt + siblings * (row - prompt))
@@ -157,6 +158,7 @@ def _pass(
         tokens // ds.ring_attn_size,
         row,
         is_packed=is_packed,
+        slices_logits=is_ours,
         attention=settled(ds.attn_implementation),
         lora_rank=ds.lora.rank,
         has_lora_dropout=bool(ds.lora.rank and ds.lora.dropout),

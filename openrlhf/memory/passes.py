@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from openrlhf.memory.shapes import Shape
 from openrlhf.packing.attention import BLOCK_NODES, KEPT_KEYS_PER_NODE
-from openrlhf.packing.flash import KEYS_PER_NODE
+from openrlhf.packing.flash import KEYS_PER_NODE, MAX_HEAD_SIZE
 from openrlhf.packing.logits import KEPT_LOGITS, MIN_SLICE_WIDTH, SLICE_LOGITS
 
 _FP32 = 4
@@ -23,6 +23,7 @@ class Pass:
     row: int
     """The tokens of the longest row."""
     is_packed: bool = True
+    slices_logits: bool = True
     attention: str = "sdpa"
     """What upstream's pass uses."""
     lora_rank: int = 0
@@ -52,7 +53,7 @@ class Pass:
         if not self.has_logits:
             return 0
         count = self.tokens * self.shape.vocabulary
-        if not self.is_packed:
+        if not self.slices_logits:
             # The backward pass holds the fp32 logits, their gradient and two terms that are being added to it.
             copies = 4 + 2 * self.has_entropy
             return count * (copies * _FP32 if backward else _FP32 + self.itemsize)
@@ -85,7 +86,7 @@ class Pass:
         return kept + shape.queries * itemsize + attention * _FP32
 
     def _is_variable_length(self) -> bool:
-        return self.device == "cuda" and self.itemsize < _FP32
+        return self.device == "cuda" and self.itemsize < _FP32 and self.shape.head_size <= MAX_HEAD_SIZE
 
     def _keys_per_block_token(self) -> float:
         """Each block gathers the keys before it, half a row on average. It is 0 where they are too many to keep."""

@@ -13,7 +13,7 @@ from huggingface_hub import try_to_load_from_cache
 from torch import nn
 from transformers import AutoConfig, AutoModelForCausalLM, Conv1D, PretrainedConfig
 
-from openrlhf.packing.architectures import unsupported_architecture
+from openrlhf.packing.architectures import fixed_positions, foreign_code, unsupported_attention, unsupported_head
 from openrlhf.utils.errors import UsageError
 
 _FIELDS = (
@@ -55,7 +55,9 @@ class Shape:
     vocabulary: int
     is_tied: bool
     has_head_norms: bool
-    is_packable: bool
+    packable_length: float
+    """Rows up to this length can be run as a prefix tree. It is 0 for layers that cannot follow one."""
+    has_plain_head: bool
     matrices: Mapping[str, tuple[int, bool]] = field(repr=False)
     """By the name of each module that LoRA can adapt: its inputs plus outputs, and whether `all-linear` selects it."""
 
@@ -146,7 +148,8 @@ def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Sh
         vocabulary=vocabulary,
         is_tied=head is None or head.weight is model.get_input_embeddings().weight,
         has_head_norms=any(name.endswith(".q_norm") for name, _ in model.named_modules()),
-        is_packable=unsupported_architecture(model) is None,
+        packable_length=0 if unsupported_attention(model, 0) else fixed_positions(model),
+        has_plain_head=not (foreign_code(model) or unsupported_head(model)),
         matrices={
             name: (sum(module.weight.shape), not (module is head or isinstance(module, nn.Embedding)))
             for name, module in model.named_modules()

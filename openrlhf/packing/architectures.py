@@ -1,43 +1,75 @@
-"""What the packed forward pass and the fast decoder know about the models that they serve."""
+"""What a model's config says against the packed forward pass and the fast decoder.
+
+No family is named here. One that passes is still compared with its own forward pass, in `agreement.py`.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
+from torch import nn
 
 from openrlhf.settings import Settings
 
-MODEL_TYPES = ("llama", "qwen2", "qwen3")
-_STATIC_ROPE_TYPES = ("default", "linear", "llama3", "yarn")
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+_ATTENTION_LAYERS = {"full_attention", "sliding_attention"}
+_NEUTRAL_LOGIT_SETTINGS = {"final_logit_softcapping": None, "logit_scale": 1, "logits_scaling": 1}
 
 
-def unsupported_architecture(model: Any) -> str | None:
-    """Why this transformers model's layers cannot be run over a prefix tree, or None if they can."""
-    config = model.config
-    if config.model_type not in MODEL_TYPES:
-        return f"its architecture is {config.model_type}, not one of {', '.join(MODEL_TYPES)}"
-    if not type(model.base_model).__module__.startswith("transformers.models."):
-        return "it brings its own code"
-    if "sliding_attention" in (getattr(config, "layer_types", None) or ()):
-        return "it has sliding-window attention"
-    if (rope_type := config.rope_parameters["rope_type"]) not in _STATIC_ROPE_TYPES:
-        return f"its {rope_type} position encoding depends on the length of the batch"
+def decoder_of(model: PreTrainedModel) -> PreTrainedModel:
+    """The layers that read text, without a head or a vision tower."""
+    return model.base_model.get_decoder()
+
+
+def foreign_code(model: PreTrainedModel) -> str | None:
+    return None if type(model.base_model).__module__.startswith("transformers.models.") else "it brings its own code"
+
+
+def unsupported_attention(model: PreTrainedModel, max_len: float = math.inf) -> str | None:
+    """Why this model's layers cannot be run over a prefix tree of rows up to `max_len` tokens, or None if they can."""
+    if reason := foreign_code(model):
+        return reason
+    decoder = decoder_of(model)
+    config = decoder.config
+    if others := set(getattr(config, "layer_types", None) or ()) - _ATTENTION_LAYERS:
+        return f"it has layers of the kind {min(others)}"
+    if decoder._is_stateful:
+        return "it has recurrent layers"
+    if not decoder.is_backend_compatible():
+        return f"{config.model_type} does not use the attention interface of transformers"
+    if getattr(config, "attn_logit_softcapping", None):
+        return "it caps its attention scores"
+    if max_len > (limit := fixed_positions(model)):
+        return f"beyond {limit} tokens, its position encoding depends on the length of the batch"
     return None
 
 
-class Rotation:
-    """The rotary position encoding of a list of positions, applied to [tokens, heads, head size]."""
+def fixed_positions(model: PreTrainedModel) -> float:
+    """Up to this length, a position's encoding does not depend on the other rows."""
+    config = model.config.get_text_config()
+    rope = getattr(config, "rope_parameters", None) or {}
+    limits = [math.inf]
+    # Models with two kinds of layer have parameters for each.
+    for own in (rope, *(value for value in rope.values() if isinstance(value, dict))):
+        if own.get("rope_type") == "longrope":
+            limits.append(own["original_max_position_embeddings"])
+        elif own.get("rope_type") == "dynamic":
+            limits.append(config.max_position_embeddings)
+    return min(limits)
 
-    def __init__(self, rotary_embedding: Any, like: Tensor, positions: Tensor) -> None:
-        cos, sin = (table[0, :, None] for table in rotary_embedding(like, positions[None]))
-        self._half = cos.shape[-1] // 2
-        self._cos = cos
-        self._signed_sin = torch.cat([-sin[..., : self._half], sin[..., self._half :]], dim=-1)
 
-    def __call__(self, states: Tensor) -> Tensor:
-        return torch.addcmul(states * self._cos, states.roll(self._half, dims=-1), self._signed_sin)
+def unsupported_head(model: PreTrainedModel) -> str | None:
+    """Why a language model's logits cannot be made one slice of the vocabulary at a time."""
+    if type(model.get_output_embeddings()) is not nn.Linear:
+        return "its output layer is not a plain matrix"
+    config = model.config.get_text_config()
+    changed = [
+        name for name, value in _NEUTRAL_LOGIT_SETTINGS.items() if getattr(config, name, None) not in (None, value)
+    ]
+    return f"its config sets {changed[0]}" if changed else None
 
 
 def conflicting_flag(args: Settings) -> str | None:

@@ -46,13 +46,13 @@ class ChainAttention:
     aligns a causal mask to the last key, so each query sees those ancestors and the chain up to itself.
     """
 
-    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
+    def __init__(self, tree: PrefixTree, device: torch.device, window: int | None) -> None:
         size = len(tree.tokens)
         bounds = np.concatenate([[0], np.flatnonzero(np.diff(tree.positions) != 1) + 1, [size]])
-        key_counts = tree.positions[bounds[1:] - 1] + 1
+        key_counts = tree.positions[bounds[1:] - 1] + 1 - [tree.first_seen(n, n + 1, window) for n in bounds[:-1]]
         self._keeps_keys = key_counts.sum() <= KEYS_PER_NODE * size
         runs = _runs(key_counts, max(KEYS_PER_NODE * size, MIN_KEYS_PER_CALL))
-        self._calls = [_Call.of(tree, bounds[first : last + 1], device) for first, last in runs]
+        self._calls = [_Call.of(tree, bounds[first : last + 1], device, window) for first, last in runs]
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         if self._keeps_keys:
@@ -85,13 +85,17 @@ class _Call:
     key_offsets: Tensor
     most_queries: int
     most_keys: int
+    window: int | None
     key_nodes: Tensor | None
     """None if the keys are in place already, because nothing is shared."""
 
     @staticmethod
-    def of(tree: PrefixTree, bounds: Integers, device: torch.device) -> _Call:
+    def of(tree: PrefixTree, bounds: Integers, device: torch.device, window: int | None) -> _Call:
         chains = zip(bounds[:-1], bounds[1:], strict=True)
-        keys = [np.concatenate([tree.ancestors(start), np.arange(start, end)]) for start, end in chains]
+        keys = [
+            np.concatenate([tree.ancestors(start), np.arange(start, end)])[tree.first_seen(start, end, window) :]
+            for start, end in chains
+        ]
         key_nodes = np.concatenate(keys)
         in_place = np.array_equal(key_nodes, np.arange(len(tree.tokens)))
         return _Call(
@@ -100,6 +104,7 @@ class _Call:
             key_offsets=torch.from_numpy(np.cumsum([0, *map(len, keys)])).to(device, torch.int32),
             most_queries=int(np.diff(bounds).max()),
             most_keys=max(map(len, keys)),
+            window=window,
             key_nodes=None if in_place else torch.from_numpy(key_nodes).to(device),
         )
 
@@ -107,7 +112,8 @@ class _Call:
         if self.key_nodes is not None:
             key, value = _Gather.apply(key, self.key_nodes), _Gather.apply(value, self.key_nodes)
         layout = (self.query_offsets, self.key_offsets, self.most_queries, self.most_keys)
-        return cast(Tensor, varlen_attn(query, key, value, *layout, window_size=(-1, 0), **_GROUPED_HEADS))
+        before = self.window - 1 if self.window else -1
+        return cast(Tensor, varlen_attn(query, key, value, *layout, window_size=(before, 0), **_GROUPED_HEADS))
 
 
 # The kernel has always taken fewer key heads than query heads, but torch 2.11 has no keyword that says so.

@@ -1,87 +1,79 @@
-"""A decoder's layers, run over a prefix tree.
+"""A decoder's own layers, run over a prefix tree.
 
-Every weight is reached by calling the module that owns it, once and in a fixed order. That is what LoRA, quantized
-layers and ZeRO-3's parameter fetches hook into.
+Every weight is reached by calling the module that owns it. That is what LoRA, quantized layers and ZeRO-3's parameter
+fetches hook into.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
-from openrlhf.packing.architectures import Rotation
 from openrlhf.packing.attention import TreeAttention
+from openrlhf.packing.interface import our_attention, overridden, run_packed
+from openrlhf.packing.norms import rms_norms
 from openrlhf.packing.tree import PrefixTree
+
+_CHECKPOINT = "_gradient_checkpointing_func"
+
+
+def hidden_states(decoder: PreTrainedModel, tree: PrefixTree, wanted: Tensor) -> Tensor:
+    """The final hidden state of each node in `wanted`, on whose device the work is done."""
+    tokens, positions = (torch.from_numpy(array).to(wanted.device) for array in (tree.tokens, tree.positions))
+
+    @contextmanager
+    def changes(part: nn.Module) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(our_attention(decoder))
+            stack.enter_context(last_mlp_only_for(decoder, wanted))
+            for norm in rms_norms(part):
+                stack.enter_context(overridden(norm.module, "forward", norm.with_gradient))
+            yield
+
+    def checkpoint(
+        usual: Callable[..., Tensor], layer: nn.Module, run: Callable[..., Tensor], *inputs: object
+    ) -> Tensor:
+        """The backward pass runs the layer again when this function has long returned."""
+        return usual(changes(layer)(run), *inputs)
+
+    with ExitStack() as stack:
+        for layer in decoder.modules():
+            if usual := vars(layer).get(_CHECKPOINT):
+                stack.enter_context(overridden(layer, _CHECKPOINT, partial(checkpoint, usual, layer)))
+        with changes(decoder):
+            output = run_packed(decoder, tokens, positions, TreeAttention(tree, wanted.device))
+    return output.last_hidden_state.squeeze(0).index_select(0, wanted)
+
+
+def hidden_states_by_row(decoder: PreTrainedModel, tree: PrefixTree, wanted: Tensor) -> Tensor:
+    """The same from the model's own attention, for layers that cannot follow a tree. Each path is a padded row."""
+    width = max(map(len, tree.paths))
+    tokens, slots = np.zeros((len(tree.paths), width), np.int64), np.zeros(len(tree.tokens), np.int64)
+    for row, path in enumerate(tree.paths):
+        tokens[row, : len(path)] = tree.tokens[path]
+        slots[path] = row * width + np.arange(len(path))
+    # Padding comes last, where no real token sees it, so it needs no mask.
+    hidden = decoder(input_ids=torch.from_numpy(tokens).to(wanted.device), use_cache=False).last_hidden_state
+    return hidden.flatten(0, 1).index_select(0, torch.from_numpy(slots).to(wanted.device)[wanted])
 
 
 @contextmanager
-def replaced_forward(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
-    """Calling `module` runs `forward`, inside all of the module's hooks."""
-    attributes = vars(module)
-    previous = attributes.get("forward")
-    attributes["forward"] = forward
-    try:
+def last_mlp_only_for(decoder: PreTrainedModel, wanted: Tensor) -> Iterator[None]:
+    """After the last attention, nothing reads the other tokens."""
+    mlp = getattr(getattr(decoder, "layers", [None])[-1], "mlp", None)
+    if mlp is None:
         yield
-    finally:
-        del attributes["forward"]
-        if previous is not None:
-            attributes["forward"] = previous
+        return
 
+    def forward(hidden: Tensor) -> Tensor:
+        outputs = type(mlp).forward(mlp, hidden.index_select(-2, wanted))
+        return outputs.new_zeros(hidden.shape).index_copy_(-2, wanted, outputs)
 
-def hidden_states(decoder: Any, tree: PrefixTree, wanted: Tensor) -> Tensor:
-    """The final hidden state of each node in `wanted`, on whose device the work is done."""
-    hidden = decoder.embed_tokens(torch.from_numpy(tree.tokens).to(wanted.device))
-    rotate = Rotation(decoder.rotary_emb, hidden, torch.from_numpy(tree.positions).to(wanted.device))
-    attend = TreeAttention(tree, wanted.device)
-    for layer in decoder.layers:
-        run = partial(_run_layer, layer, rotate, attend, wanted if layer is decoder.layers[-1] else None)
-        checkpointed = layer.gradient_checkpointing and layer.training
-        hidden = layer._gradient_checkpointing_func(run, hidden) if checkpointed else run(hidden)
-    return _normalize(decoder.norm, hidden)
-
-
-def _run_layer(layer: Any, rotate: Rotation, attend: TreeAttention, wanted: Tensor | None, hidden: Tensor) -> Tensor:
-    attention = layer.self_attn
-    normalized = _normalize(layer.input_layernorm, hidden)
-    query, key, value = (
-        projection(normalized).unflatten(-1, (-1, attention.head_dim))
-        for projection in (attention.q_proj, attention.k_proj, attention.v_proj)
-    )
-    if hasattr(attention, "q_norm"):
-        query, key = _normalize(attention.q_norm, query), _normalize(attention.k_norm, key)
-    attended = attend(rotate(query), rotate(key), value, attention.attention_dropout if attention.training else 0.0)
-    if wanted is not None:
-        hidden, attended = hidden.index_select(0, wanted), attended.index_select(0, wanted)
-    hidden = hidden + attention.o_proj(attended)
-    return hidden + layer.mlp(_normalize(layer.post_attention_layernorm, hidden))
-
-
-def _normalize(norm: Any, states: Tensor) -> Tensor:
-    with replaced_forward(norm, lambda states: _RMSNorm.apply(states, norm.weight, norm.variance_epsilon)):
-        return norm(states)
-
-
-class _RMSNorm(torch.autograd.Function):
-    """Transformers' RMS norm with a third of its passes over memory, and no fp32 copy kept for the backward pass."""
-
-    @staticmethod
-    def forward(ctx: Any, states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-        exact = states.to(torch.float32, copy=True)
-        scale = torch.linalg.vector_norm(exact, dim=-1, keepdim=True).square_().div_(len(weight)).add_(epsilon).rsqrt_()
-        ctx.save_for_backward(states, weight, scale)
-        return weight * exact.mul_(scale).to(states.dtype)
-
-    @staticmethod
-    def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        states, weight, scale = ctx.saved_tensors
-        unit = states.to(torch.float32, copy=True).mul_(scale)
-        grad = output_grad.to(torch.float32, copy=True)
-        product, gain = grad * unit, weight.float()
-        weight_grad = product.flatten(0, -2).sum(dim=0).to(weight.dtype) if ctx.needs_input_grad[1] else None
-        along_unit = product.mul_(gain).mean(dim=-1, keepdim=True)
-        return grad.mul_(gain).addcmul_(unit, along_unit, value=-1).mul_(scale).to(states.dtype), weight_grad, None
+    with overridden(mlp, "forward", forward):
+        yield

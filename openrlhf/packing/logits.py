@@ -18,11 +18,18 @@ _LOG2_E = math.log2(math.e)
 
 
 def token_log_probs(
-    hidden: Tensor, weight: Tensor, rows: Tensor, targets: Tensor, *, temperature: float, entropy: bool
+    hidden: Tensor,
+    weight: Tensor,
+    rows: Tensor,
+    targets: Tensor,
+    *,
+    temperature: float,
+    entropy: bool,
+    bias: Tensor | None = None,
 ) -> tuple[Tensor, Tensor | None]:
     """For each `i`, in fp32: the log-probability of `targets[i]` after `hidden[rows[i]]`, and that row's entropy."""
     keep = torch.is_grad_enabled() and len(hidden) * len(weight) <= KEPT_LOGITS
-    log_probs, entropies = _SlicedSoftmax.apply(hidden, weight, rows, targets, temperature, entropy, keep)
+    log_probs, entropies = _SlicedSoftmax.apply(hidden, weight, bias, rows, targets, temperature, entropy, keep)
     return log_probs, entropies[rows] if entropy else None
 
 
@@ -38,6 +45,10 @@ def _slices(hidden: Tensor, weight: Tensor, rows: Tensor, targets: Tensor) -> It
         if (rest := len(weight) - start) < width:
             places = rows * rest + columns.clamp(max=rest - 1)
         yield slice(start, start + width), homes == index, places
+
+
+def _logits(hidden: Tensor, weight: Tensor, bias: Tensor | None, columns: slice) -> Tensor:
+    return torch.nn.functional.linear(hidden, weight[columns], None if bias is None else bias[columns])
 
 
 def _scores(logits: Tensor, scale: float, origin: Tensor) -> Tensor:
@@ -56,6 +67,7 @@ class _SlicedSoftmax(torch.autograd.Function):
         ctx: Any,
         hidden: Tensor,
         weight: Tensor,
+        bias: Tensor | None,
         rows: Tensor,
         targets: Tensor,
         temperature: float,
@@ -66,7 +78,7 @@ class _SlicedSoftmax(torch.autograd.Function):
         chosen = hidden.new_full([len(targets)], torch.nan)
         kept, peaks, masses, moments = [], [], [], []
         for columns, inside, places in _slices(hidden, weight, rows, targets):
-            logits = hidden @ weight[columns].T
+            logits = _logits(hidden, weight, bias, columns)
             if keep:
                 kept.append(logits)
             chosen = torch.where(inside, logits.view(-1).index_select(0, places), chosen)
@@ -84,28 +96,31 @@ class _SlicedSoftmax(torch.autograd.Function):
         if entropy:
             entropy_bits = -((peak - total).exp2() * (torch.stack(moments) + (peak - total) * mass)).sum(dim=0)
 
-        ctx.save_for_backward(hidden, weight, rows, targets, total, entropy_bits, *kept)
+        ctx.save_for_backward(hidden, weight, bias, rows, targets, total, entropy_bits, *kept)
         ctx.temperature = temperature
         ctx.set_materialize_grads(False)
         return (chosen.float() * scale - total[rows]) / _LOG2_E, entropy_bits / _LOG2_E
 
     @staticmethod
     def backward(ctx: Any, log_prob_grad: Tensor | None, entropy_grad: Tensor | None) -> tuple[Tensor | None, ...]:
-        hidden, weight, rows, targets, total, entropy_bits, *kept = ctx.saved_tensors
+        hidden, weight, bias, rows, targets, total, entropy_bits, *kept = ctx.saved_tensors
         target_grad = total.new_zeros(len(rows)) if log_prob_grad is None else log_prob_grad / ctx.temperature
         row_grad = -torch.zeros_like(total).index_add_(0, rows, target_grad)[:, None]
         hidden_grad = torch.zeros_like(hidden, dtype=torch.float32)
         weight_grad = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
+        bias_grad = torch.empty_like(bias) if ctx.needs_input_grad[2] else None
         for index, (columns, inside, places) in enumerate(_slices(hidden, weight, rows, targets)):
-            logits = kept[index] if kept else hidden @ weight[columns].T
+            logits = kept[index] if kept else _logits(hidden, weight, bias, columns)
             bits = _scores(logits, _LOG2_E / ctx.temperature, total)
             factor = row_grad
             if entropy_grad is not None:
                 factor = row_grad - entropy_grad[:, None] / (_LOG2_E * ctx.temperature) * (bits + entropy_bits[:, None])
             grad = bits.exp2_().mul_(factor)
             grad.view(-1).index_add_(0, places, target_grad * inside)
+            if bias_grad is not None:
+                bias_grad[columns] = grad.sum(dim=0)
             grad = grad.to(hidden.dtype)
             hidden_grad += grad @ weight[columns]
             if weight_grad is not None:
                 torch.mm(grad.T, hidden, out=weight_grad[columns])
-        return hidden_grad.to(hidden.dtype), weight_grad, None, None, None, None, None
+        return hidden_grad.to(hidden.dtype), weight_grad, bias_grad, None, None, None, None, None

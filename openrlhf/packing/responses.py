@@ -2,31 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from openrlhf.packing.architectures import unsupported_architecture
-from openrlhf.packing.layers import hidden_states, replaced_forward
+from openrlhf.packing.architectures import decoder_of
+from openrlhf.packing.interface import overridden
+from openrlhf.packing.layers import hidden_states, hidden_states_by_row
 from openrlhf.packing.logits import token_log_probs
 from openrlhf.packing.tree import build_tree
-
-Output = TypeVar("Output")
-
-
-def unsupported_reason(model: nn.Module) -> str | None:
-    """Why this policy or critic needs the plain forward pass, or None if it can be packed."""
-    if any(config.is_prompt_learning for config in getattr(_without_engine(model), "peft_config", {}).values()):
-        return "its adapter adds virtual tokens"
-    inner = _transformers_model(model)
-    if reason := unsupported_architecture(inner):
-        return reason
-    if hasattr(inner, "lm_head") and (type(inner.lm_head) is not nn.Linear or inner.lm_head.bias is not None):
-        return "its output layer is not a plain matrix"
-    return None
+from openrlhf.packing.wrappers import call_through, transformers_model
 
 
 def response_log_probs(
@@ -38,40 +23,51 @@ def response_log_probs(
     temperature: float = 1.0,
     entropy: bool = False,
     share_prefix: bool = True,
+    by_row: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
     """Each action's log-probability and, if asked, entropy: fp32, shaped like `action_mask`, 0 elsewhere.
 
-    `model` is a causal language model, possibly inside PEFT and a DeepSpeed engine.
+    `model` is a causal language model, possibly inside PEFT and a DeepSpeed engine. `by_row` keeps its own attention.
     """
     batch = _PackedBatch(sequences, attention_mask, action_mask, share_prefix)
-    inner = _transformers_model(model)
+    inner = transformers_model(model)
+    head, run = inner.get_output_embeddings(), hidden_states_by_row if by_row else hidden_states
 
-    def head(hidden: Tensor) -> tuple[Tensor, Tensor | None]:
-        weight = inner.lm_head.weight
-        return token_log_probs(hidden, weight, batch.rows, batch.targets, temperature=temperature, entropy=entropy)
+    def sliced(hidden: Tensor) -> tuple[Tensor, Tensor | None]:
+        rows, targets = batch.rows, batch.targets
+        return token_log_probs(
+            hidden, head.weight, rows, targets, temperature=temperature, entropy=entropy, bias=head.bias
+        )
 
     def forward() -> tuple[Tensor, Tensor | None]:
-        with replaced_forward(inner.lm_head, head):
-            log_probs, entropies = inner.lm_head(hidden_states(inner.base_model, batch.tree, batch.wanted))
+        with overridden(head, "forward", sliced):
+            log_probs, entropies = head(run(decoder_of(inner), batch.tree, batch.wanted))
         return batch.unpack(log_probs), None if entropies is None else batch.unpack(entropies)
 
-    return _call_through(model, forward)
+    return call_through(model, forward)
 
 
 def response_values(
-    critic: nn.Module, sequences: Tensor, attention_mask: Tensor, action_mask: Tensor, *, share_prefix: bool = True
+    critic: nn.Module,
+    sequences: Tensor,
+    attention_mask: Tensor,
+    action_mask: Tensor,
+    *,
+    share_prefix: bool = True,
+    by_row: bool = False,
 ) -> Tensor:
     """The critic's value before each action: fp32, shaped like `action_mask`, 0 elsewhere."""
     batch = _PackedBatch(sequences, attention_mask, action_mask, share_prefix)
-    inner = _transformers_model(critic)
+    inner = transformers_model(critic)
+    run = hidden_states_by_row if by_row else hidden_states
 
     def forward() -> Tensor:
-        values = getattr(inner, inner.value_head_prefix)(hidden_states(inner.base_model, batch.tree, batch.wanted))
+        values = getattr(inner, inner.value_head_prefix)(run(decoder_of(inner), batch.tree, batch.wanted))
         if inner.normalize_reward:
             values = (values - inner.mean) / inner.std
         return batch.unpack(values.float()[batch.rows, 0])
 
-    return _call_through(critic, forward)
+    return call_through(critic, forward)
 
 
 class _PackedBatch:
@@ -104,18 +100,3 @@ class _PackedBatch:
 
     def unpack(self, per_action: Tensor) -> Tensor:
         return per_action.new_zeros(self._shape.numel()).index_copy(0, self._slots, per_action).view(self._shape)
-
-
-def _call_through(model: nn.Module, forward: Callable[[], Output]) -> Output:
-    """A DeepSpeed engine prepares its backward pass and ZeRO-3's prefetching in its own forward."""
-    with replaced_forward(_without_engine(model), forward):
-        return model()
-
-
-def _without_engine(model: nn.Module) -> Any:
-    return dict(model.named_children()).get("module", model)
-
-
-def _transformers_model(model: nn.Module) -> Any:
-    module = _without_engine(model)
-    return module.get_base_model() if hasattr(module, "get_base_model") else module

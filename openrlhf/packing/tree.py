@@ -24,6 +24,10 @@ class PrefixTree:
     def ancestors(self, node: int) -> Integers:
         return np.flatnonzero(self.ends[:node] > node)
 
+    def first_seen(self, start: int, stop: int, window: int | None) -> int:
+        """The lowest position that any of these nodes attends to."""
+        return max(0, int(self.positions[start:stop].min()) - window + 1) if window else 0
+
 
 def build_tree(sequences: Sequence[Integers], *, share: bool = True) -> PrefixTree:
     """Merge one or more sequences. Without `share` they are only laid end to end."""

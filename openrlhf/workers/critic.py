@@ -58,8 +58,8 @@ class CriticWorker(PlannedUpdates, CriticModelActor.__ray_actor_class__):
         self.guard_updates()
         settle_dropout(self._engine, strategy.settings)
         chosen = speedups.choose_forward_pass(self._engine, strategy.settings)
-        if chosen.is_packed:
-            self.critic = self.trainer.critic = speedups.PackedCritic(self._engine, chosen.shares_prefix)
+        if chosen.layout != "plain":
+            self.critic = self.trainer.critic = speedups.PackedCritic(self._engine, chosen)
         return chosen
 
     def fit(self, loss: CriticLoss = "value") -> dict[str, float]:

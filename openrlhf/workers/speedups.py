@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from deepspeed import DeepSpeedEngine
 
-from openrlhf.packing import response_log_probs, response_values, unsupported_reason
+from openrlhf.packing import Layout, fastest_layout, response_log_probs, response_values
 from openrlhf.packing.architectures import conflicting_flag
 from openrlhf.settings import Settings
 from openrlhf.workers.deepspeed_tuning import tune_engine
@@ -23,16 +23,20 @@ if TYPE_CHECKING:
 class ForwardPass:
     """What the driver must know of a model to plan its passes."""
 
-    is_packed: bool
+    layout: Layout
     shares_prefix: bool
     has_dropout: bool
     fallback_reason: str | None
 
 
 def choose_forward_pass(engine: DeepSpeedEngine, args: Settings) -> ForwardPass:
-    reason = None if args.speed.no_response_logits else conflicting_flag(args) or unsupported_reason(engine)
-    is_packed = not (args.speed.no_response_logits or reason)
-    return ForwardPass(is_packed, is_packed and not args.speed.no_shared_prefix, has_dropout(engine), reason)
+    """It runs the model, so every rank must call it."""
+    layout: Layout = "plain"
+    reason = None if args.speed.no_response_logits else conflicting_flag(args)
+    if not (args.speed.no_response_logits or reason):
+        layout, reason = fastest_layout(engine, args.data.max_len)
+        engine.empty_partition_cache()
+    return ForwardPass(layout, layout == "tree" and not args.speed.no_shared_prefix, has_dropout(engine), reason)
 
 
 def pack_actor(actor: Actor, args: Settings) -> ForwardPass:
@@ -55,10 +59,11 @@ def pack_actor(actor: Actor, args: Settings) -> ForwardPass:
             temperature=actor.temperature,
             entropy=return_entropy,
             share_prefix=chosen.shares_prefix,
+            by_row=chosen.layout == "rows",
         )
         return (log_probs, SimpleNamespace(entropy=entropy)) if return_output else log_probs
 
-    if chosen.is_packed:
+    if chosen.layout != "plain":
         actor.forward = forward
     return chosen
 
@@ -66,9 +71,9 @@ def pack_actor(actor: Actor, args: Settings) -> ForwardPass:
 class PackedCritic:
     """Stands in for a critic's DeepSpeed engine, changing only how it is called."""
 
-    def __init__(self, engine: DeepSpeedEngine, shares_prefix: bool) -> None:
+    def __init__(self, engine: DeepSpeedEngine, chosen: ForwardPass) -> None:
         self._engine = engine
-        self._shares_prefix = shares_prefix
+        self._options = {"share_prefix": chosen.shares_prefix, "by_row": chosen.layout == "rows"}
 
     def __call__(
         self,
@@ -78,7 +83,7 @@ class PackedCritic:
         return_output: bool = False,
         **_unused: object,
     ) -> torch.Tensor | tuple[torch.Tensor, None]:
-        values = response_values(self._engine, sequences, attention_mask, action_mask, share_prefix=self._shares_prefix)
+        values = response_values(self._engine, sequences, attention_mask, action_mask, **self._options)
         return (values, None) if return_output else values
 
     def __getattr__(self, name: str) -> object:

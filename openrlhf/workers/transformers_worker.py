@@ -25,6 +25,7 @@ class TransformersWorker(TransformersEngine):
             device=device_type(),
             trust_remote_code=remote_code.trusted(),
             fast=not args.speed.no_fast_decode,
+            max_len=args.data.max_len,
             adapt=partial(inject_adapter_in_model, lora_config(args)) if syncs_adapter(args) else None,
         )
 

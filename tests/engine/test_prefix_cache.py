@@ -41,8 +41,8 @@ def turn(prompt, number=0, n=1, keep_cache=True):
 def prefilled(engine, *prompts):
     """How many tokens go through the model before these prompts' first tokens are drawn."""
     counts = []
-    embedding = engine._decoder._base.embed_tokens
-    with embedding.register_forward_hook(lambda _, tokens, __: counts.append(len(tokens[0]))):
+    embedding = engine._decoder._model.get_input_embeddings()
+    with embedding.register_forward_hook(lambda _, tokens, __: counts.append(tokens[0].numel())):
         drain(engine, [replace(turn(each, n, keep_cache=False), max_new_tokens=1) for n, each in enumerate(prompts)])
     return sum(counts)
 

@@ -214,14 +214,14 @@ def test_a_bad_request_is_refused_with_nothing_queued(engines, change):
 
 
 @pytest.mark.parametrize(
-    ("arch", "options"),
+    ("arch", "options", "reason"),
     [
-        ("gpt2", {"num_attention_heads": 2}),
-        ("mistral", {"num_attention_heads": 2, "num_key_value_heads": 1, "intermediate_size": 8, "sliding_window": 4}),
-        ("mamba", {}),
+        ("gpt2", {"num_attention_heads": 2}, None),
+        ("bloom", {"num_attention_heads": 2}, "bloom does not use the attention interface"),
+        ("mamba", {}, "it has layers of the kind linear_attention"),
     ],
 )
-def test_other_architectures_decode_with_a_logged_reason(tmp_path, caplog, arch, options):
+def test_other_architectures_decode_with_a_logged_reason(tmp_path, caplog, arch, options, reason):
     torch.manual_seed(0)
     shape = {"vocab_size": 259, "hidden_size": 16, "num_hidden_layers": 2, "initializer_range": 0.3}
     config = AutoConfig.for_model(arch, bos_token_id=1, eos_token_id=EOS, **shape, **options)
@@ -230,7 +230,7 @@ def test_other_architectures_decode_with_a_logged_reason(tmp_path, caplog, arch,
     make_tokenizer().save_pretrained(tmp_path)
     with caplog.at_level(logging.WARNING):
         engine = load(tmp_path)
-    assert f"its architecture is {arch}" in caplog.text
+    assert reason in caplog.text if reason else "own forward pass" not in caplog.text
     requests = [Request(size, list(range(9, 9 + size)), 2, 2 + size, log_probs=True) for size in (1, 3, 7)]
     assert_follows_model(model, requests, drain(engine, requests))
 

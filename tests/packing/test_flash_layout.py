@@ -1,11 +1,13 @@
 """CUDA's attention without a GPU: its layout under a reference kernel, and the real kernel's trace on meta tensors."""
 
 from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
+from torch.nn.functional import scaled_dot_product_attention
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -46,6 +48,26 @@ def test_random_trees_give_the_cpu_paths_outputs_and_gradients(monkeypatch, keys
     for tree, results in zip(trees, expected, strict=True):
         assert_close(attention_results(TreeAttention(tree, CPU), random_states(tree)), results, 1e-5)
     assert len(calls) >= len(trees)
+
+
+@pytest.mark.parametrize("path", ["kept blocks", "blocks made again", "flash"])
+def test_a_window_shows_each_node_its_nearest_ancestors(monkeypatch, path):
+    monkeypatch.setitem(attention.BLOCK_NODES, "cpu", 5)
+    monkeypatch.setattr(attention, "KEPT_KEYS_PER_NODE", 100 * (path == "kept blocks"))
+    if path == "flash":
+        use_reference_kernel(monkeypatch)
+    for seed in range(30):
+        tree, window = random_tree(seed), 1 + seed % 7
+        seen = torch.eye(len(tree.tokens), dtype=torch.bool)
+        for node in range(len(seen)):
+            seen[node, tree.ancestors(node)[::-1][: window - 1].copy()] = True
+
+        def dense(*states, seen=seen):
+            heads_first = (each.transpose(0, 1) for each in states)
+            return scaled_dot_product_attention(*heads_first, seen, enable_gqa=True).transpose(0, 1).flatten(1)
+
+        found = attention_results(partial(TreeAttention(tree, CPU), window=window), random_states(tree))
+        assert_close(found, attention_results(dense, random_states(tree)), 1e-5)
 
 
 @pytest.mark.parametrize("checkpointing", [None, {"use_reentrant": False}, {"use_reentrant": True}])

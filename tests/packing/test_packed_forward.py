@@ -3,9 +3,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from peft import PromptTuningConfig, get_peft_model
-from transformers import AutoModelForCausalLM
 
-from openrlhf.packing import attention, logits, response_log_probs, unsupported_reason
+from openrlhf.packing import attention, fastest_layout, logits, response_log_probs
 from support.packed_batches import assert_close, grouped_batch, load, outputs, outputs_and_gradients, pad
 from support.tiny_model import make_tiny_model
 
@@ -39,7 +38,7 @@ def assert_equals_plain(model, batch, **options):
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_outputs_and_gradients_equal_upstreams(paths, arch, kind, entropy, adapter):
     model = load(paths[arch], kind, **adapter)
-    assert unsupported_reason(model.model if kind == "policy" else model) is None
+    assert fastest_layout(model.model if kind == "policy" else model) == ("tree", None)
     assert_equals_plain(model, grouped_batch(), entropy=entropy)
 
 
@@ -100,10 +99,10 @@ def test_bf16_gradients_are_as_near_fp32_as_the_plain_paths(paths):
 
 
 @pytest.mark.parametrize(("share_prefix", "nodes", "scored"), [(True, 10 + 3 * 2, 1 + 3 * 2), (False, 3 * 12, 3 * 3)])
-def test_a_prompt_is_computed_once_and_skips_the_last_layer(paths, share_prefix, nodes, scored):
+def test_a_prompt_is_computed_once_and_skips_the_last_mlp(paths, share_prefix, nodes, scored):
     model, seen = load(paths["llama"], "policy"), []
     for layer in model.model.model.layers:
-        layer.mlp.register_forward_hook(lambda _, inputs, output: seen.append(len(output)))
+        layer.mlp.up_proj.register_forward_hook(lambda _, inputs, output: seen.append(output.shape[1]))
     batch = pad([(list(range(10, 20)), [first, 5, 6]) for first in (30, 31, 32)])
     outputs(model, batch, packed=True, share_prefix=share_prefix)
     assert seen == [nodes, scored]
@@ -124,21 +123,8 @@ def test_memory_kept_for_backward_is_linear_in_tokens(policy):
     assert kept_bytes(4400) < 4.1 * kept_bytes(1100)
 
 
-@pytest.mark.parametrize(
-    ("arch", "options", "reason"),
-    [
-        ("mistral", {}, "architecture is mistral"),
-        ("qwen2", {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1}, "sliding-window"),
-        ("llama", {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 2.0}}, "dynamic"),
-    ],
-)
-def test_models_that_cannot_be_packed_say_why(tmp_path, arch, options, reason):
-    model = AutoModelForCausalLM.from_pretrained(make_tiny_model(tmp_path, arch, **options))
-    assert reason in unsupported_reason(model)
-
-
 def test_adapters_that_cannot_be_packed_say_why(paths):
     on_the_head = load(paths["qwen2"], "policy", lora_rank=2, target_modules=["lm_head"]).model
-    assert "output layer" in unsupported_reason(on_the_head)
+    assert "output layer" in fastest_layout(on_the_head)[1]
     config = PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
-    assert "virtual tokens" in unsupported_reason(get_peft_model(load(paths["qwen2"], "policy").model, config))
+    assert "virtual tokens" in fastest_layout(get_peft_model(load(paths["qwen2"], "policy").model, config))[1]

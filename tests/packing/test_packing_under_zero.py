@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.families import make_family
 from support.tiny_model import make_tiny_model
 
 TESTS = Path(__file__).parents[1]
@@ -14,6 +15,8 @@ TESTS = Path(__file__).parents[1]
 def test_updates_equal_upstreams_at_every_zero_stage(tmp_path, ranks):
     for arch in ("llama", "qwen2", "qwen3"):
         make_tiny_model(tmp_path / arch, arch)
+    make_family(tmp_path / "gemma3_text", "gemma3_text")
+    make_tiny_model(tmp_path / "gpt_oss", "gpt_oss", num_local_experts=2, num_experts_per_tok=2)
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)]),
         "OMP_NUM_THREADS": "1",

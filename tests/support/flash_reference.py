@@ -8,7 +8,8 @@ from openrlhf.packing.tree import build_tree
 
 def reference_varlen_attn(query, key, value, cu_seq_q, cu_seq_k, max_q, max_k, *, window_size, enable_gqa=False):
     """Query `i` of a sequence sees key `j` if `j <= i + keys - queries`: the mask ends in the bottom right corner."""
-    assert window_size == (-1, 0)
+    before, after = window_size
+    assert after == 0
     assert cu_seq_q.dtype == cu_seq_k.dtype == torch.int32
     assert cu_seq_q[0] == cu_seq_k[0] == 0
     assert query.dtype == key.dtype == value.dtype
@@ -21,6 +22,8 @@ def reference_varlen_attn(query, key, value, cu_seq_q, cu_seq_k, max_q, max_k, *
     for q, k, v in zip(query.float().split(query_counts), key.split(key_counts), value.split(key_counts), strict=True):
         scores = torch.einsum("qhd,khd->hqk", q, k) / q.shape[-1] ** 0.5
         seen = torch.ones(len(q), len(k), dtype=torch.bool).tril(len(k) - len(q))
+        if before >= 0:
+            seen = seen.triu(len(k) - len(q) - before)
         outputs.append(torch.einsum("hqk,khd->qhd", scores.masked_fill(~seen, -torch.inf).softmax(dim=-1), v))
     return torch.cat(outputs).to(query.dtype)
 

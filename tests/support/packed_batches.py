@@ -45,17 +45,15 @@ def load(path, kind, **options):
     return model.train()
 
 
-def outputs(model, batch, packed, entropy=False, share_prefix=True):
+def outputs(model, batch, packed, entropy=False, **options):
     """[log-probs], [log-probs, entropy] or [values]."""
     sequences, attention, actions = batch
     if not isinstance(model, Actor):
         if packed:
-            return [response_values(model, *batch, share_prefix=share_prefix)]
+            return [response_values(model, *batch, **options)]
         return [model(sequences, actions, attention)]
     if packed:
-        results = response_log_probs(
-            model.model, *batch, temperature=TEMPERATURE, entropy=entropy, share_prefix=share_prefix
-        )
+        results = response_log_probs(model.model, *batch, temperature=TEMPERATURE, entropy=entropy, **options)
         return [result for result in results if result is not None]
     log_probs, output = model(sequences, actions, attention, return_output=True, return_entropy=entropy)
     return [log_probs, output.entropy[:, -actions.shape[1] :] * actions] if entropy else [log_probs]

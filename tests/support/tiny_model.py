@@ -27,7 +27,9 @@ def make_tokenizer(special=(), template=CHAT_TEMPLATE):
     return PreTrainedTokenizerFast(tokenizer_object=backend, pad_token=PAD, eos_token=END, chat_template=template)
 
 
-def make_tiny_model(directory, arch="llama", seed=0, special=(), template=CHAT_TEMPLATE, **config_overrides) -> Path:
+def make_tiny_model(
+    directory, arch="llama", seed=0, special=(), template=CHAT_TEMPLATE, writes_text=True, **config_overrides
+) -> Path:
     """Save a model that mostly writes letters, digits and spaces, and stops after about ten tokens.
 
     It writes each of the further `special` tokens about as often as it stops.
@@ -50,7 +52,8 @@ def make_tiny_model(directory, arch="llama", seed=0, special=(), template=CHAT_T
         torch.manual_seed(seed)
         model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
         _randomize(model)
-        _favour_text_and_stopping(model, tokenizer, special)
+        if writes_text:
+            _favour_text_and_stopping(model, tokenizer, special)
     model.generation_config = GenerationConfig(**special_ids)
     model.save_pretrained(directory)
     tokenizer.save_pretrained(directory)

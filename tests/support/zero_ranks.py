@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from deepspeed.utils import safe_get_full_fp32_param
 
+from openrlhf.packing import fastest_layout
 from openrlhf.workers import deepspeed_tuning
 from support.packed_batches import assert_close, grouped_batch, load, loss_of, outputs, pad
 
@@ -56,7 +57,7 @@ def weights(engine):
     return {name: full(weight).clone() for name, weight in engine.module.named_parameters() if weight.requires_grad}
 
 
-def train(model, engine, packed, steps=range(2)):
+def train(model, engine, packed, steps=range(2), **options):
     """The change in each weight. Ranks differ in their trees, and in one pass the last rank has no action at all."""
     before = weights(engine)
     for step in steps:
@@ -64,17 +65,19 @@ def train(model, engine, packed, steps=range(2)):
             batch = grouped_batch(10 * step + micro_batch, prompt_lengths=[5, 70][: 1 + dist.get_rank()])
             if (step, micro_batch, dist.get_rank()) == (1, 0, dist.get_world_size() - 1):
                 batch = pad([([5, 6], [])])
-            engine.backward(loss_of(outputs(model, batch, packed, entropy=True)))
+            engine.backward(loss_of(outputs(model, batch, packed, entropy=True, **options)))
             engine.step()
     return {name: weight - before[name] for name, weight in weights(engine).items()}
 
 
-def compare(path, kind, stage, **options):
+def compare(path, kind, stage, layout="tree", **options):
     expected = train(*build(path, kind, stage, **options), packed=False)
     model, engine = build(path, kind, stage, **options)
     deepspeed_tuning.tune_engine(engine)
+    assert fastest_layout(engine)[0] == layout
+    engine.empty_partition_cache()
     assert max(change.norm() for change in expected.values()) > 0.01
-    assert_close(train(model, engine, packed=True), expected, tolerance=1e-3)
+    assert_close(train(model, engine, packed=True, by_row=layout == "rows"), expected, tolerance=1e-3)
 
 
 def check_packing(models):
@@ -84,6 +87,9 @@ def check_packing(models):
     compare(models / "qwen3", "critic", 3)
     compare(models / "qwen3", "policy", 0)
     compare(models / "qwen2", "critic", 1, checkpointing=True)
+    compare(models / "gemma3_text", "policy", 3, checkpointing=True)
+    # Its attention refuses ours in the middle of a pass, with some weights gathered.
+    compare(models / "gpt_oss", "policy", 3, layout="rows", attn_implementation="eager")
 
 
 def check_tuned_step(models):

@@ -1,0 +1,27 @@
+"""A tiny model of each family, with the options that make it differ from Llama. A new family is one more line."""
+
+from support.tiny_model import make_tiny_model
+
+WINDOW = {"sliding_window": 5}
+MIXED = WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}
+EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
+LINEAR = {f"linear_{name}": 2 for name in ("num_key_heads", "num_value_heads")}
+LINEAR |= {f"linear_{name}_head_dim": 8 for name in ("key", "value")}
+
+ATTENTION_ONLY = {
+    "mistral": WINDOW,
+    "gemma3_text": MIXED | {"query_pre_attn_scalar": 3},
+    "phi": {"partial_rotary_factor": 0.5},
+    "phi3": WINDOW | {"partial_rotary_factor": 0.75},
+    "olmo2": {},
+    "olmo3": MIXED,
+    "smollm3": {"no_rope_layers": [1, 0]},
+    "qwen3_moe": EXPERTS | {"num_experts": 4},
+}
+HYBRID = {"qwen3_5_text": LINEAR | {"layer_types": ["linear_attention", "full_attention"]}}
+FAMILIES = ATTENTION_ONLY | HYBRID
+
+
+def make_family(directory, family):
+    """The bias towards text is left out: it cancels in gradients, which puts fp32's own error above 1e-4."""
+    return make_tiny_model(directory, family, writes_text=False, **FAMILIES[family])
