@@ -18,11 +18,17 @@ from statistics import fmean, median
 from typing import Any, TypeVar
 
 from train_step_runs import Run, matrix_rate, run_side
-from train_step_workloads import SAMPLES, WORKLOADS, Prepared, Workload, prepare
+from train_step_workloads import FAMILIES, SAMPLES, WORKLOADS, Prepared, Workload, prepare
 
 from openrlhf.cluster.device import usable_cores
 
-SIDES = {"ours": "ours", "off": "ours, speedups off", "trl": "TRL"}
+SIDES = {
+    "ours": "ours",
+    "off": "ours, speedups off",
+    "trl": "TRL",
+    "trl-batching": "TRL, continuous batching",
+    "trl-vllm": "TRL, vLLM",
+}
 PHASES = {"generate": "generation", "old log-probs": "make_experience", "train": "ppo_train", "sync": "broadcast"}
 COLUMNS = ["", "step (s)", "range", "against ours", *PHASES, "start-up", "peak GiB", "matrix rate", "length", "signal"]
 
@@ -32,8 +38,8 @@ Result = TypeVar("Result")
 def parse_arguments(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     own = argv[: argv.index("--")] if "--" in argv else argv
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
+    parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, "families"], default=list(WORKLOADS))
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=["ours", "off", "trl"])
     parser.add_argument(
         "--steps", type=int, help="steps a run; of several, the first is left out (default: by workload)"
     )
@@ -46,6 +52,7 @@ def parse_arguments(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
         parser.error("at least 1 round of 1 step is needed")
     if options.output and options.output.exists():
         parser.error(f"{options.output} exists")
+    options.workloads = [each for name in options.workloads for each in (FAMILIES if name == "families" else [name])]
     if Path(options.model).is_dir():
         options.model = str(Path(options.model).resolve())
     return options, argv[len(own) + 1 :]
@@ -86,8 +93,8 @@ def report(workload: Workload, prepared: Prepared, results: dict[str, list[Run]]
                 *(f"{median(phase):.2f}" if phase else "-" for phase in phases),
                 f"{median(run.start_up for run in runs):.1f}",
                 f"{max(run.peak_memory() for run in runs):.2f}",
-                "-" if workload.tree else f"{share:.0%}",
-                f"{fmean(step['response_length_mean'] for step in steps):.1f}",
+                "-" if workload.tree or workload.turns > 1 or workload.model == "qwen3_moe" else f"{share:.0%}",
+                f"{fmean(step.get('episode/tokens_mean', step['response_length_mean']) for step in steps):.1f}",
                 f"{1 - fmean(step['groups_without_signal'] for step in steps):.0%}",
             ]
         )
@@ -112,7 +119,7 @@ def measure(options: argparse.Namespace, trainer_flags: list[str], folder: Path)
                 print(f"{name}: {SIDES[side]}, round {round_number}", file=sys.stderr)
                 run_dir = prepared.folder / f"{side}-{round_number}"
                 runs.append(run_side(side, prepared.folder / "task.json", run_dir, micro_batch, trainer_flags))
-                if side != "trl":
+                if not side.startswith("trl"):
                     shutil.rmtree(run_dir / "final")
         report(workload, prepared, results, rate)
         if "ours" in results:

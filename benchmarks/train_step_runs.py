@@ -37,8 +37,8 @@ class Run:
 
 def run_side(side: str, task: Path, run_dir: Path, trl_micro_batch: int, trainer_flags: list[str]) -> Run:
     environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
-    if side == "trl":
-        arguments = [Path(__file__).with_name("train_step_trl.py"), task, run_dir, trl_micro_batch]
+    if side.startswith("trl"):
+        arguments = [Path(__file__).with_name("train_step_trl.py"), task, run_dir, trl_micro_batch, side]
         environment |= allocator_environment()
     else:
         arguments = ["-m", "openrlhf.cli.train_ppo_ray", "--task", task, "--run_dir", run_dir, *trainer_flags]

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from train_step_workloads import arbitrary_reward
+from train_step_workloads import arbitrary_reward, lookup, random_reward
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
@@ -51,17 +51,19 @@ class StepLog(TrainerCallback):
             print(json.dumps({"time": time.time(), **row}), file=file)
 
 
-def main(task_file: Path, run_dir: Path, micro_batch: int) -> None:
+def main(task_file: Path, run_dir: Path, micro_batch: int, side: str) -> None:
     task = json.loads(task_file.read_text())
     settings = task["trainer"]
     rows = [json.loads(line) for line in task_file.with_name("prompts.jsonl").read_text().splitlines()]
     ifeval = build_verifier(VerifierSpec("ifeval")) if task["environment"]["verifier"] == "ifeval" else None
+    turns = task["environment"].get("max_turns", 1)
+    other_reward = random_reward if turns > 1 else arbitrary_reward
     run_dir.mkdir()
     log = StepLog(run_dir / "metrics.jsonl")
 
     def reward(completions: list[list[dict[str, str]]], index: list[int], **_: Any) -> list[float | None]:
         answers = [(rows[row], messages[0]["content"]) for row, messages in zip(index, completions, strict=True)]
-        return [ifeval.verify(*answer).reward if ifeval else arbitrary_reward(*answer) for answer in answers]
+        return [ifeval.verify(*answer).reward if ifeval else other_reward(*answer) for answer in answers]
 
     class TimedTrainer(GRPOTrainer):
         def _generate_and_score_completions(self, inputs: Any) -> Any:
@@ -76,7 +78,16 @@ def main(task_file: Path, run_dir: Path, micro_batch: int) -> None:
         model_init_kwargs={"dtype": {"bf16": torch.bfloat16, "fp32": torch.float32}[settings["ds.param_dtype"]]},
         max_steps=settings["max_steps"],
         num_generations=samples,
-        max_completion_length=settings["rollout.max_new_tokens"],
+        # TRL's limit covers the whole episode, with the tool's results.
+        max_completion_length=settings["data.max_len" if turns > 1 else "rollout.max_new_tokens"],
+        max_tool_calling_iterations=turns - 1 or None,
+        use_transformers_continuous_batching=side == "trl-batching",
+        use_vllm=side == "trl-vllm",
+        vllm_mode="colocate",
+        vllm_max_model_length=settings["data.max_len"],
+        # We apply no correction and no balancing loss here, and each would cost TRL a further pass or more memory.
+        vllm_importance_sampling_correction=False,
+        router_aux_loss_coef=0.0,
         per_device_train_batch_size=micro_batch,
         gradient_accumulation_steps=settings["rollout.batch_size"] * samples // micro_batch,
         learning_rate=settings["actor.adam.lr"],
@@ -92,8 +103,9 @@ def main(task_file: Path, run_dir: Path, micro_batch: int) -> None:
         disable_tqdm=True,
     )
     prompts = [{"prompt": [{"role": "user", "content": row["prompt"]}], "index": at} for at, row in enumerate(rows)]
-    TimedTrainer(task["model"], reward, config, train_dataset=Dataset.from_list(prompts), callbacks=[log]).train()
+    data, tools = Dataset.from_list(prompts), [lookup] if turns > 1 else None
+    TimedTrainer(task["model"], reward, config, train_dataset=data, callbacks=[log], tools=tools).train()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
