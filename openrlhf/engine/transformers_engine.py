@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer
 
 from openrlhf.cluster.device import avoid_cudnn_attention
 from openrlhf.engine.choice import fastest_decoder, untouchable_reason
@@ -23,6 +22,7 @@ from openrlhf.engine.generic_decoder import GenericDecoder
 from openrlhf.engine.limits import vocabulary_size
 from openrlhf.engine.protocol import Completion, Request
 from openrlhf.engine.rows import Rows
+from openrlhf.utils.pretrained import load_model
 
 logger = logging.getLogger(__name__)
 
@@ -43,9 +43,7 @@ class TransformersEngine:
     ) -> None:
         """`adapt` may give the loaded model PEFT's LoRA layers, in place. They are decoded apart from its weights."""
         tokenizer = AutoTokenizer.from_pretrained(model_name_or_path, trust_remote_code=trust_remote_code)
-        model: Any = AutoModelForCausalLM.from_pretrained(
-            model_name_or_path, dtype=dtype, trust_remote_code=trust_remote_code
-        )
+        model = load_model(model_name_or_path, dtype, trust_remote_code)
         # Upstream turns this on in a mixture's config, for a loss that decoding does not need.
         if getattr(text_config := model.config.get_text_config(), "output_router_logits", False):
             text_config.output_router_logits = False

@@ -24,7 +24,7 @@ from openrlhf.trainer.rollout_engines import EngineGroup, LockstepEngines, Strea
 from openrlhf.trainer.text_critic import TextCritic
 from openrlhf.trainer.worker_group import WorkerGroup
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.utils import get_tokenizer
+from openrlhf.utils.pretrained import text_tokenizer
 from openrlhf.workers.export import template_file
 
 _FAILED_WRITE = re.compile(r"No space left|quota exceeded|failed writing file|unexpected pos|iostream error")
@@ -83,7 +83,7 @@ class Models:
         if critic and job.text_critic_updates:
             path = job.args.critic.model_name_or_path
             context = context_length(AutoConfig.from_pretrained(path, trust_remote_code=job.args.trust_remote_code))
-            self.text_critic = TextCritic(critic, get_tokenizer(path, None), context)
+            self.text_critic = TextCritic(critic, text_tokenizer(path), context)
         self.learners = {
             name: Learner(
                 self._groups[name],

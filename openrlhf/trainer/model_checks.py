@@ -12,8 +12,6 @@ import torch
 from peft import get_peft_model
 from transformers import (
     AutoConfig,
-    AutoModelForCausalLM,
-    AutoModelForImageTextToText,
     PreTrainedModel,
     PreTrainedTokenizerBase,
     SchedulerType,
@@ -29,8 +27,8 @@ from openrlhf.trainer.frozen import FrozenModel, frozen_settings
 from openrlhf.trainer.job import Job
 from openrlhf.utils import remote_code
 from openrlhf.utils.errors import UsageError
+from openrlhf.utils.pretrained import model_class, text_tokenizer
 from openrlhf.utils.shared_tokenizer import shared_tokenizer
-from openrlhf.utils.utils import get_tokenizer
 from openrlhf.workers.export import adapts_tied_embedding, generation_config_as_loaded
 from openrlhf.workers.lora import lora_config, syncs_adapter
 from openrlhf.workers.vllm_arguments import LORA_RANKS, MAX_TEMPERATURE
@@ -135,7 +133,7 @@ class ModelOutlines:
 def _tokenizer(model: str, args: Settings) -> PreTrainedTokenizerBase:
     os.environ[remote_code.VARIABLE] = str(int(args.trust_remote_code))
     try:
-        return get_tokenizer(model, None, use_fast=not args.data.disable_fast_tokenizer)
+        return text_tokenizer(model, use_fast=not args.data.disable_fast_tokenizer)
     except (OSError, ValueError) as error:
         raise UsageError(f"the model '{model}' cannot be loaded: {error}") from error
 
@@ -143,9 +141,8 @@ def _tokenizer(model: str, args: Settings) -> PreTrainedTokenizerBase:
 def _outline(name: str, args: Settings) -> PreTrainedModel:
     try:
         config = AutoConfig.from_pretrained(name, trust_remote_code=args.trust_remote_code)
-        kind = AutoModelForImageTextToText if hasattr(config, "vision_config") else AutoModelForCausalLM
         with torch.device("meta"):
-            model = kind.from_config(config, trust_remote_code=args.trust_remote_code)
+            model = model_class(config).from_config(config, trust_remote_code=args.trust_remote_code)
     except (OSError, ValueError) as error:
         raise UsageError(f"the model '{name}' cannot be loaded: {str(error).splitlines()[0]}") from error
     if os.path.isdir(name) and not any(Path(name).glob("*.safetensors")) and not any(Path(name).glob("*.bin")):

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedModel
+from transformers import PreTrainedModel
 
 from openrlhf.cluster.device import DTYPE_NAMES
 from openrlhf.run_folder.provenance import file_sha256, model_revision
@@ -18,7 +18,7 @@ from openrlhf.run_folder.record import RunRecord
 from openrlhf.trainer.placement import CRITIC
 from openrlhf.utils import remote_code
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.utils import get_tokenizer
+from openrlhf.utils.pretrained import load_model, text_tokenizer
 from openrlhf.workers.export import generation_config_as_loaded, save_merged, template_file
 
 
@@ -40,8 +40,8 @@ def convert_checkpoint(
     dtype = getattr(torch, DTYPE_NAMES[run["hardware"]["placement"]["ds.param_dtype"]])
     try:
         base = _starting_model(run, name, must_be_unchanged=is_adapter)
-        tokenizer = get_tokenizer(base, None, use_fast=not config["data.disable_fast_tokenizer"])
-        model = _load_critic(base, run) if name == CRITIC else _load_policy(base, dtype)
+        tokenizer = text_tokenizer(base, use_fast=not config["data.disable_fast_tokenizer"])
+        model = _load_critic(base, run) if name == CRITIC else load_model(base, dtype, trust_remote_code)
     except (OSError, ValueError) as error:
         started = run["models"][name]["name"]
         raise UsageError(f"{checkpoint} needs the model that it started from, '{started}': {error}") from error
@@ -88,13 +88,6 @@ def _starting_model(run: RunRecord, name: str, must_be_unchanged: bool) -> str:
 
         return snapshot_download(started, revision=revision)
     return started
-
-
-def _load_policy(base: str, dtype: torch.dtype) -> PreTrainedModel:
-    config = AutoConfig.from_pretrained(base, trust_remote_code=remote_code.trusted())
-    kind = AutoModelForImageTextToText if hasattr(config, "vision_config") else AutoModelForCausalLM
-    model: PreTrainedModel = kind.from_pretrained(base, dtype=dtype, trust_remote_code=remote_code.trusted())
-    return model
 
 
 def _load_critic(base: str, run: RunRecord) -> PreTrainedModel:

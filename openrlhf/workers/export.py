@@ -8,9 +8,10 @@ from unittest import mock
 
 import torch
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
+from transformers import GenerationConfig, PreTrainedModel
 
 from openrlhf.utils import remote_code
+from openrlhf.utils.pretrained import load_model
 from openrlhf.workers.lora import adapted_layers
 
 
@@ -32,7 +33,7 @@ def adapts_tied_embedding(model: PreTrainedModel) -> bool:
 
 def save_merged(base_model: str, dtype: torch.dtype, folder: Path) -> None:
     """Merge `folder/adapter` into its base in fp32, since bf16 would round most of a small update away."""
-    base = AutoModelForCausalLM.from_pretrained(base_model, dtype=dtype, trust_remote_code=remote_code.trusted())
+    base = load_model(base_model, dtype, remote_code.trusted())
     adapted = PeftModel.from_pretrained(base.float(), folder / "adapter", torch_device="cpu")
     if adapts_tied_embedding(base):
         head = base.get_output_embeddings()

@@ -87,6 +87,8 @@ class PolicyWorker(PlannedUpdates, SyncingPolicy):
         return self.actor.model
 
     def init_model_from_pretrained(self, strategy: DeviceStrategy, *args: object) -> speedups.ForwardPass:
+        # Tasks hold only text, so a vision tower would get optimizer state and no gradient.
+        strategy.args.actor.freeze_visual_encoder = True
         super().init_model_from_pretrained(strategy, *args)
         speedups.fuse_step(self.engine, strategy.settings)
         self.guard_updates()

@@ -38,7 +38,9 @@ VISION = {
 def make_with_vision_tower(directory, family):
     """As Gemma 3 4B and Qwen3.5 are published: the language model is one part of the checkpoint."""
     text = AutoModelForCausalLM.from_pretrained(make_family(directory, f"{family}_text"))
-    config = AutoConfig.for_model(family, text_config=text.config.to_dict(), vision_config=VISION[family], tie_word_embeddings=False)
+    config = AutoConfig.for_model(
+        family, text_config=text.config.to_dict(), vision_config=VISION[family], tie_word_embeddings=False
+    )
     model = AutoModelForImageTextToText.from_config(config)
     model.model.language_model.load_state_dict(text.model.state_dict())
     model.lm_head.load_state_dict(text.lm_head.state_dict())
