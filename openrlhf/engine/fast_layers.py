@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import cast
 
 from torch import Tensor, nn
 
@@ -51,7 +52,7 @@ def _linear_layers(module: nn.Module, merge: bool) -> Iterator[list[nn.Linear]]:
     own = {}
     for name, child in module.named_children():
         if type(getattr(child, "base_layer", child)) is nn.Linear:
-            own[name] = child
+            own[name] = cast(nn.Linear, child)
         else:
             yield from _linear_layers(child, merge)
     for names in _COMMON_INPUT if merge else ():

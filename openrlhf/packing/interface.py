@@ -88,8 +88,8 @@ def _attention(
     if scaling is not None and not math.isclose(factor := scaling * size**0.5, 1):
         query = query * factor
     # Indexing would make the backward pass fill and copy a tensor, where squeezing makes it take a view.
-    attended = attention_mask(*(states.squeeze(0).transpose(0, 1) for states in (query, key, value)), dropout)
-    return attended.view(1, tokens, heads, -1), None
+    query, key, value = (states.squeeze(0).transpose(0, 1) for states in (query, key, value))
+    return attention_mask(query, key, value, dropout).view(1, tokens, heads, -1), None
 
 
 AttentionInterface.register(_NAME, _attention)

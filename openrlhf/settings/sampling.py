@@ -42,6 +42,9 @@ class Rollout(Section, frozen=True):
         COUNT,
         old="rollout_max_tokens_per_gpu",
     )
+    skip_prompts_without_signal: bool = setting(
+        False, "in later epochs, draw a prompt less often while its responses all score the same"
+    )
     sync_check_steps: int = setting(100, "steps between checks of the weight sync; 0 is never", NOT_NEGATIVE)
 
 

@@ -81,7 +81,7 @@ class Models:
         critic = self._groups.get(CRITIC)
         self.text_critic = None
         if critic and job.text_critic_updates:
-            path = job.args.critic.model_name_or_path
+            path = settled(job.args.critic.model_name_or_path)
             context = context_length(AutoConfig.from_pretrained(path, trust_remote_code=job.args.trust_remote_code))
             self.text_critic = TextCritic(critic, text_tokenizer(path), context)
         self.learners = {

@@ -8,9 +8,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 
 from openrlhf.settings import Settings
+from openrlhf.trainer import prompt_history
 from openrlhf.trainer.ppo_trainer_plugins import Batch, Group
 from openrlhf.trainer.ppo_utils.dynamic_filtering import DynamicFilter
 
@@ -29,6 +30,10 @@ class Position:
     """Prompts that passed the filter when the batch was already full. They are sampled again first."""
     dropped_in_a_row: int = 0
     passed_this_epoch: bool = False
+    without_signal: prompt_history.History = field(default_factory=dict)
+
+    def copy(self) -> Position:
+        return replace(self, buffered=list(self.buffered), without_signal=dict(self.without_signal))
 
 
 def step_seed(*parts: object) -> int:
@@ -36,7 +41,7 @@ def step_seed(*parts: object) -> int:
 
 
 def planned_steps(args: Settings, prompts: int) -> int:
-    """With dynamic filtering and no `max_steps`, the data may run out sooner."""
+    """With dynamic filtering or skipped prompts, and no `max_steps`, the data may run out sooner."""
     if args.max_steps is not None:
         return args.max_steps
     return args.train.num_episodes * math.ceil(prompts / args.rollout.batch_size)
@@ -51,7 +56,8 @@ class BatchFeed:
         position: Position,
     ) -> None:
         self.args, self._prompts_of, self._sample = args, prompts_of, sample
-        self._position = Position(**asdict(position))
+        self._position = position.copy()
+        self._skipped = 0
         self._prompts = prompts_of(position.epoch)
         self._steps = planned_steps(args, len(self._prompts))
 
@@ -66,7 +72,9 @@ class BatchFeed:
             discarded += batch.discarded
             if batch.groups:
                 at.step, batch.discarded = batch.step, discarded
-                return batch, Position(**asdict(at))
+                if self.args.rollout.skip_prompts_without_signal:
+                    batch.metrics["prompts_skipped"], self._skipped = self._skipped, 0
+                return batch, at.copy()
         return None
 
     def _epoch_is_over(self) -> bool:
@@ -81,15 +89,22 @@ class BatchFeed:
         return True
 
     def _draw(self, count: int) -> list[Drawn]:
-        at = self._position
+        at, skips = self._position, self.args.rollout.skip_prompts_without_signal
         places, at.buffered = at.buffered[:count], at.buffered[count:]
-        fresh = range(at.next_prompt, min(at.next_prompt + count - len(places), len(self._prompts)))
-        at.next_prompt += len(fresh)
-        places += fresh
+        while len(places) < count and at.next_prompt < len(self._prompts):
+            chance = prompt_history.chance_of(at.without_signal, self._prompts[at.next_prompt]) if skips else 1
+            if step_seed(self.args.train.seed, "skip", at.epoch, at.next_prompt) < chance * 2**32:
+                places.append(at.next_prompt)
+            else:
+                self._skipped += 1
+            at.next_prompt += 1
         if not places:
             return []
         seed = step_seed(self.args.train.seed, at.step, at.epoch, places[0])
-        return list(zip(places, self._sample([self._prompts[place] for place in places], seed), strict=True))
+        drawn = list(zip(places, self._sample([self._prompts[place] for place in places], seed), strict=True))
+        for place, group in drawn if skips else ():
+            prompt_history.observe(at.without_signal, self._prompts[place], group.scores)
+        return drawn
 
     def _unfiltered(self) -> Batch:
         groups = [group for _, group in self._draw(self.args.rollout.batch_size)]
@@ -98,8 +113,10 @@ class BatchFeed:
     def _filtered(self) -> Batch:
         at, at_once = self._position, self.args.rollout.vllm_generate_batch_size
         low, high = self.args.algo.dynamic_filtering_range
+        # An epoch that may skip prompts cannot show that none passes.
+        passed = at.passed_this_epoch or (at.epoch > 0 and bool(at.without_signal))
         keeper: DynamicFilter[Drawn] = DynamicFilter(
-            low, high, dropped_in_a_row=at.dropped_in_a_row, passed_this_epoch=at.passed_this_epoch
+            low, high, dropped_in_a_row=at.dropped_in_a_row, passed_this_epoch=passed
         )
         filled = keeper.fill(
             self.args.rollout.batch_size, lambda missing: self._draw(at_once or missing), lambda drawn: drawn[1].scores

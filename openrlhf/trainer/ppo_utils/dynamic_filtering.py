@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 Group = TypeVar("Group")
 Scores = Sequence[float | None]
 
-_MARGIN = 1e-6
+MARGIN = 1e-6
 
 
 class NothingPassesError(ValueError):
@@ -47,9 +47,9 @@ class DynamicFilter(Generic[Group]):
         """Whether the scores differ, and their mean lies strictly inside the range. None is a verifier's failure."""
         known = [score for score in scores if score is not None]
         # A group of one is compared with a critic or the batch, so it needs no spread of its own.
-        if not known or (len(scores) > 1 and max(known) - min(known) <= _MARGIN):
+        if not known or (len(scores) > 1 and max(known) - min(known) <= MARGIN):
             return False
-        return self.low + _MARGIN < fmean(known) < self.high - _MARGIN
+        return self.low + MARGIN < fmean(known) < self.high - MARGIN
 
     def fill(
         self, target: int, draw: Callable[[int], Sequence[Group]], scores: Callable[[Group], Scores]
