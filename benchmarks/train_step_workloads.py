@@ -173,6 +173,7 @@ def _task(workload: Workload, model: str, dtype: str, steps: int) -> dict[str, A
         },
         "trainer": {
             "max_steps": steps,
+            "ckpt.save_steps": -1,
             "rollout.batch_size": workload.prompts,
             "rollout.n_samples_per_prompt": SAMPLES,
             "rollout.max_new_tokens": workload.max_new_tokens,
