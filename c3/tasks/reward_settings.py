@@ -46,7 +46,7 @@ class RewardSettings(Section):
     agent_file: str | None = None
     remote_url: str | None = None
     workers: Count | None = None
-    patience: float = Field(30.0, allow_inf_nan=True)
+    patience: float = Field(default=30.0, allow_inf_nan=True)
     preset: str | None = None
 
     @classmethod
@@ -82,8 +82,10 @@ class RewardSettings(Section):
             key: [spec.model_copy(update={"verifier": None}) for spec in getattr(task.environment, key)]
             for key in ("train_datasets", "eval_suites")
         }
-        keys = {"verifier": os.path.abspath(self.remote_url), "data_sources": {}, "accuracy_from": None, **sets}
-        return replace(task, environment=task.environment.model_copy(update=keys))
+        environment = task.environment.model_copy(
+            update={"verifier": os.path.abspath(self.remote_url), "data_sources": {}, "accuracy_from": None, **sets}
+        )
+        return replace(task, environment=environment)
 
     def remote_scorer(self, questions: Iterable[Question]) -> Scorer | None:
         """A client of the servers in `reward.remote_url`, once they have shown that they can judge these questions."""
