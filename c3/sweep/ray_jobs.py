@@ -132,7 +132,7 @@ class RayJobs:
             cause = redact_text(str(error).strip().rpartition("\n")[2])
             raise SetupError(
                 f"a request to the Ray job server at {self._address} failed: {cause}\n"
-                "Jobs that it has already go on, and the same command continues the sweep."
+                "No job was stopped, and the same command continues the sweep."
             ) from None
 
     def _leave(self, number: int, _frame: FrameType | None) -> None:
