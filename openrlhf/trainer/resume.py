@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -45,6 +47,7 @@ MAY_CHANGE_ON_RESUME = (
     "*reward.patience",
     "*reward.max_error_rate",
 )
+_UPLOAD = re.compile(r'"/[^"]*/working_dir_files/[^/"]+/')
 _OWN_FILES = ("metrics.jsonl", "checkpoints", "final", "finals", "task.yaml", "roles.json")
 
 
@@ -110,11 +113,23 @@ def _changes(saved: RunRecord, now: RunRecord, may_reshard: bool) -> list[str]:
     if not any(str(run["config"]["reward.remote_url"]).endswith(".py") for run in (saved, now)):
         ignored.append("*reward.remote_url")
     ignored.append("[[]*].endpoint")  # of a role, whose `model` says what is served
+    ignored += _same_in_another_upload(saved, now)
     lines = differences(saved, now, ["task", "roles", "data", "config"], ignored)
     # A Hub model has no known revision on a machine that has yet to download it.
     if all(model["revision"] for run in (saved, now) for model in run["models"].values()):
         lines += differences(saved, now, ["models"], ["*.name"] if "parent" in saved else [])  # It may have moved.
     return [*lines, *_edited_files(saved["code"]["files"], now["code"]["files"])]
+
+
+def _same_in_another_upload(saved: RunRecord, now: RunRecord) -> Iterator[str]:
+    """Settings that name the same files of a Ray job's working directory, which any edit gives another path."""
+    for name in saved["config"].keys() & now["config"].keys():
+        texts = [
+            (json.dumps(run["config"][name], ensure_ascii=False), run["working_directory"]) for run in (saved, now)
+        ]
+        before, after = (_UPLOAD.sub('"', text).replace(f'"{home}/', '"') for text, home in texts)
+        if before == after and any(_UPLOAD.search(text) for text, _ in texts):
+            yield name
 
 
 def _task_keys(name: str) -> list[str]:

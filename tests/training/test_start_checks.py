@@ -141,6 +141,21 @@ def begin(task, run_dir, hardware, *flags):
     return build_job(str(task), flags)
 
 
+def test_a_run_resumes_from_another_upload_of_the_same_files(tmp_path, tiny, monkeypatch):
+    def uploaded(name, template):
+        folder = tmp_path / "working_dir_files" / name
+        task = write_task(folder, tiny, data__chat_template="chat.jinja")
+        (folder / "chat.jinja").write_text((tiny / "chat_template.jinja").read_text() + template)
+        monkeypatch.chdir(folder)
+        return str(task)
+
+    flags = ["--run_dir", str(tmp_path / "run")]
+    begin(uploaded("first", ""), tmp_path / "run", {})
+    assert not is_finished(build_job(uploaded("second", ""), flags))
+    with pytest.raises(UsageError, match="chat.jinja has been edited"):
+        is_finished(build_job(uploaded("third", "{# edited #}"), flags))
+
+
 def test_a_reward_file_under_home_is_watched_too(tmp_path, tiny, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "mine.py").write_text(LETTERS)
