@@ -84,7 +84,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     services.check(questions)
     method = replace(method, policies=with_folders(method.policies, args, saved))
     untrained = frozen_roles(team, tasks_own, task.roles_path)
-    args = settings_with_folders(args, method.policies, saved)
+    args = settings_with_folders(args, tasks_own, method.policies, saved)
     plugin = TaskPlugin(task, args, team, method, data, services)
     frozen = {
         name: PolicySpec(model, sum(most_rows(team, method.fanout, roles).values()), None, team.is_multi_turn)

@@ -19,13 +19,17 @@ def with_folders(specs: Mapping[str, PolicySpec], args: Settings, resumed: RunRe
     return {name: replace(spec, model=_folder(name, spec.model, args, resumed)) for name, spec in specs.items()}
 
 
-def settings_with_folders(args: Settings, policies: Mapping[str, PolicySpec], resumed: RunRecord | None) -> Settings:
-    """`policies` have their folders already. Upstream draws a critic's head anew only if it has the actor's model."""
-    first = next(iter(policies.values())).model
+def settings_with_folders(
+    args: Settings, asked: Settings, policies: Mapping[str, PolicySpec], resumed: RunRecord | None
+) -> Settings:
+    """`policies` have their folders already, and `asked` are the settings before any followed from others."""
+    role, first = next((name, spec.model) for name, spec in policies.items())
     actor, critic = args.actor.model_name_or_path, args.critic.model_name_or_path
+    # Upstream draws a critic's head anew only if it has the actor's model.
     folders = {"actor.model_name_or_path": first} if actor and names_run(actor) else {}
     if critic:
-        folders["critic.model_name_or_path"] = _folder(CRITIC, critic, args, resumed, next(iter(policies)))
+        is_named = critic in (asked.critic.model_name_or_path, asked.c3.q_model)
+        folders["critic.model_name_or_path"] = _folder(CRITIC, critic, args, resumed, role) if is_named else first
     return updated(args, folders)
 
 

@@ -53,3 +53,6 @@ def test_a_checkpoint_converts_to_the_final_model(tmp_path, case):
     if "critic" in case:
         assert "score.weight" in weights(checkpoint.folder(CRITIC))
         assert same_weights(checkpoint.folder(CRITIC), finished.folder(CRITIC))
+        flags = ["--max_steps", 1, "--critic.adam.lr", 0, "--data.chat_template", ours / "chat_template.jinja"]
+        flags += [word for model in ("actor", "critic") for word in (f"--{model}.model_name_or_path", finished)]
+        assert same_weights(train(task, tmp_path / "next", *flags).folder / "final" / CRITIC, finished.folder(CRITIC))
