@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -36,16 +37,17 @@ def export_model(saved: SavedModel, out: Path, merge: bool, base_model: str | No
                 folder = Path(tempfile.mkdtemp(dir=scratch), "model")
                 folder.mkdir()
                 saved.write(policy, folder, trust_remote_code, merge=not is_adapter)
-                started = run["models"][policy]
-                base = base_model or hub_id(started)
+                base = base_model or hub_id(run["models"][policy])
                 if is_adapter:
                     folder /= "adapter"
-                    _tidy_adapter(folder, base or _local_base(Path(run["working_directory"], started["name"])))
+                    _tidy_adapter(folder, base or _local_base(saved.starting_model(policy)))
                 elif (folder / "adapter").is_dir():
                     _tidy_adapter(folder / "adapter", base)  # With it, `c3 eval` loses nothing to 16 bits.
                 _leave_out_paths(folder)
                 card = model_card(saved, policy, base, is_adapter)
                 (folder / "README.md").write_text(card, encoding="utf-8", errors="replace")
+                for weights in folder.rglob("*.safetensors"):  # safetensors writes them for their owner alone.
+                    shutil.copymode(folder / "README.md", weights)
                 folder.rename(whole / policy if len(policies) > 1 else whole)
             _move(whole, out)
     except OSError as error:
@@ -54,10 +56,10 @@ def export_model(saved: SavedModel, out: Path, merge: bool, base_model: str | No
     return "adapter" if is_adapter else "model"
 
 
-def _local_base(folder: Path) -> str:
+def _local_base(folder: str) -> str:
     """An adapter is of no use without its base, so this path has to stay in it."""
     print(f"note: the adapter names its base by the path {folder}. To publish, give --base-model.", file=sys.stderr)
-    return str(folder)
+    return folder
 
 
 def _tidy_adapter(folder: Path, base: str | None) -> None:

@@ -41,13 +41,15 @@ def model_card(saved: SavedModel, policy: str, base: str | None, is_adapter: boo
         header |= {"base_model": base, "base_model_relation": "adapter" if is_adapter else "finetune"}
     role = f" It is the policy of the role {_code(policy)} in a team." if len(saved.policies) > 1 else ""
     average = " The weights are a moving average." if run["config"].get("train.enable_ema") else ""
+    parent = run.get("parent")
+    inherited = f" The run began from step {parent['step']} of the run {_name(parent['run'])}." if parent else ""
     loader = ("peft", "AutoPeftModelForCausalLM") if is_adapter else ("transformers", "AutoModelForCausalLM")
     parts = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
-        f"# {_code(saved.run_dir.name)}, step {saved.step}",
+        f"# {_name(saved.run_dir)}, step {saved.step}",
         f"This is {'a LoRA adapter for' if is_adapter else 'a fine-tune of'} {_starting_model(run, policy, base)}. "
         f"It is step {saved.step} of a run of reinforcement learning with openrlhf-c3, on the task "
-        f"{_code(PurePath(run['task']['path']).stem)}.{role}{average}",
+        f"{_code(PurePath(run['task']['path']).stem)}.{role}{average}{inherited}",
         f'```python\nfrom {loader[0]} import {loader[1]}\n\nmodel = {loader[1]}.from_pretrained("THIS_FOLDER")\n```',
         *_evaluation(saved),
         "## Data",
@@ -99,6 +101,10 @@ def _versions(run: RunRecord) -> list[list[object]]:
     if project.get("commit"):
         versions.append(["openrlhf-c3 commit", f"{project['commit']}{' with changes' * bool(project.get('dirty'))}"])
     return versions
+
+
+def _name(folder: str | PurePath) -> str:
+    return _code(PurePath(folder).name)
 
 
 def _rounded(value: float | None) -> str | None:

@@ -49,6 +49,16 @@ class SavedModel:
         in_checkpoint = self.checkpoint and (self.checkpoint / "deepspeed" / CRITIC).is_dir()
         return bool(in_checkpoint or self._written(CRITIC) or self._kept(CRITIC).is_dir())
 
+    def starting_model(self, policy: str) -> str:
+        """Its Hub id, or its folder. A forked run's own copy in `start/` moves with the run."""
+        run = read_run(self.run_dir)
+        model = run["models"][policy]
+        if not (model["revision"] or "").startswith("fingerprint:"):
+            return model["name"]
+        folder = Path(run["working_directory"], model["name"])
+        own = self.run_dir.joinpath(*folder.parts[-2:])
+        return str(own if "parent" in run and own.parent.name == "start" and own.is_dir() else folder)
+
     def policy_for(self, role: str | None) -> str:
         """The policy that speaks for a role. A run's only policy speaks for any."""
         policies = self.policies
@@ -92,7 +102,8 @@ class SavedModel:
             print(f"Converting the checkpoint {self.checkpoint}", file=sys.stderr)
             from openrlhf.workers.convert import convert_checkpoint
 
-            convert_checkpoint(read_run(self.run_dir), self.checkpoint, policy, folder, trust_remote_code, merge)
+            run, base = read_run(self.run_dir), self.starting_model(policy)
+            convert_checkpoint(run, self.checkpoint, policy, base, folder, trust_remote_code, merge)
 
     def _written(self, policy: str) -> Path | None:
         """The model that the trainer itself wrote, at the end or under `ckpt.save_hf`."""

@@ -29,9 +29,9 @@ class _Weight(Protocol):
 
 
 def convert_checkpoint(
-    run: RunRecord, checkpoint: Path, name: str, folder: Path, trust_remote_code: bool, merge: bool = True
+    run: RunRecord, checkpoint: Path, name: str, started: str, folder: Path, trust_remote_code: bool, merge: bool = True
 ) -> None:
-    """`name` is a policy or the critic. Without `merge`, a LoRA policy gives only `folder/adapter`."""
+    """`name` is a policy or the critic, and `started` its first model. Without `merge`, LoRA gives only `adapter/`."""
     os.environ[remote_code.VARIABLE] = str(int(trust_remote_code))
     config, states = run["config"], checkpoint / "deepspeed" / name
     if any(states.glob("*mp_rank_01_model_states.pt")):
@@ -39,11 +39,10 @@ def convert_checkpoint(
     is_adapter = bool(config["ds.lora.rank"]) and name != CRITIC
     dtype = getattr(torch, DTYPE_NAMES[run["hardware"]["placement"]["ds.param_dtype"]])
     try:
-        base = _starting_model(run, name, must_be_unchanged=is_adapter)
+        base = _as_it_was(started, run["models"][name]["revision"], must_be_unchanged=is_adapter)
         tokenizer = text_tokenizer(base, use_fast=not config["data.disable_fast_tokenizer"])
         model = _load_critic(base, run) if name == CRITIC else load_model(base, dtype, trust_remote_code)
     except (OSError, ValueError) as error:
-        started = run["models"][name]["name"]
         raise UsageError(f"{checkpoint} needs the model that it started from, '{started}': {error}") from error
     if (template := template_file(checkpoint, name)).is_file():
         tokenizer.chat_template = template.read_bytes().decode()
@@ -61,7 +60,7 @@ def convert_checkpoint(
 
     with generation_config_as_loaded():
         if is_adapter:
-            trained.peft_config["default"].base_model_name_or_path = run["models"][name]["name"]
+            trained.peft_config["default"].base_model_name_or_path = started
             trained.save_pretrained(folder / "adapter", save_embedding_layers=False)
             tokenizer.save_pretrained(folder / "adapter")
             del trained, model, weights
@@ -74,11 +73,9 @@ def convert_checkpoint(
     tokenizer.save_pretrained(folder)
 
 
-def _starting_model(run: RunRecord, name: str, must_be_unchanged: bool) -> str:
-    """Its folder or Hub id. The config and the tokenizer come from it, and under LoRA the frozen weights."""
-    started, revision = run["models"][name]["name"], run["models"][name]["revision"]
+def _as_it_was(started: str, revision: str | None, must_be_unchanged: bool) -> str:
+    """The config and the tokenizer come from the first model, and under LoRA the frozen weights."""
     if revision and revision.startswith("fingerprint:"):
-        started = str(Path(run["working_directory"], started))
         if not os.path.isdir(started):
             raise FileNotFoundError("that folder is gone")
         if must_be_unchanged and model_revision(started) != revision:
@@ -106,7 +103,7 @@ def _load_critic(base: str, run: RunRecord) -> PreTrainedModel:
 def _lora_config(config: Mapping[str, object], name: str) -> LoraConfig:
     names = {"r": "rank", "lora_alpha": "alpha", "target_modules": "target_modules", "lora_dropout": "dropout"}
     options = {option: config[f"ds.lora.{setting}"] for option, setting in names.items()}
-    return LoraConfig(task_type=None if name == CRITIC else "CAUSAL_LM", **options)  # type: ignore[arg-type]
+    return LoraConfig(task_type=None if name == CRITIC else "CAUSAL_LM", **options)
 
 
 def _trained_weights(checkpoint: Path, states: Path) -> Mapping[str, _Weight]:

@@ -10,6 +10,8 @@ import tarfile
 from types import SimpleNamespace
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from fork.upstream import WHEEL_VARIABLE
 from support.continued_runs import SMOOTH, moved_there_and_back, relative_error
@@ -137,3 +139,25 @@ def test_its_checkpoint_moves_to_two_ranks_and_back(lengths, tmp_path):
     error = relative_error(moved.folder / "final", long / "final", short / "final")
     print(f"relative error {error:.1e}")
     assert error < 1e-3
+
+
+@pytest.mark.slow
+def test_its_adapter_is_exported_from_a_checkpoint(old):
+    run(*C3, "export", "run@2", "--out", "adapter", cwd=old.folder)
+    (file,) = old.folder.glob("run/checkpoints/step_000002/deepspeed/policy/mp_rank_00_model_states.pt")
+    saved = torch.load(file, weights_only=False)["module"]
+    expected = {name.replace(".default", ""): weight for name, weight in saved.items() if "lora_" in name}
+    assert any(weight.any() for name, weight in expected.items() if "lora_B" in name)
+    torch.testing.assert_close(
+        load_file(old.folder / "adapter" / "adapter_model.safetensors"), expected, rtol=0, atol=0
+    )
+
+
+@pytest.mark.slow
+def test_its_checkpoint_is_exported_as_its_final_model(lengths, tmp_path):
+    short = lengths[1]
+    shutil.copytree(short, tmp_path / "run", ignore=shutil.ignore_patterns("final"))
+    run(*C3, "export", "run", "--out", "out", cwd=tmp_path)
+    exported, final = (load_file(folder / "model.safetensors") for folder in (tmp_path / "out", short / "final"))
+    final.pop("lm_head.weight")  # The trainer writes a tied matrix twice.
+    torch.testing.assert_close(exported, final, rtol=0, atol=0)
