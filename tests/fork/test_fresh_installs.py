@@ -93,7 +93,8 @@ def source(tmp_path_factory):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
+    for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv(WHEEL_VARIABLE, str(upstream_wheel()))
     monkeypatch.setenv("DS_BUILD_OPS", "0")
     yield tmp_path
