@@ -66,7 +66,7 @@ environment:
 # Sized for a small model on a CPU. Any flag of the trainer can stand here.
 trainer:
   max_steps: 20  # the data is repeated if that takes more than one pass
-  rollout.batch_size: {batch}  # prompts a step
+  rollout.batch_size: {batch}  # prompts per step
   rollout.n_samples_per_prompt: 8
   rollout.max_new_tokens: {new_tokens}
   data.max_len: 2048  # prompt and answer together; longer prompts are left out and counted

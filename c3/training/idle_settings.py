@@ -60,7 +60,8 @@ def _method_rules(config: Mapping[str, object], args: Settings, method: Method) 
         ("c3.q_*", not has_q, "there is no Q critic"),
         ("c3.va_alpha", not has_q or options.credit_variant != "value_assisted", "the credit is not value_assisted"),
         (
-            f"{critic} critic.model_name_or_path critic.save_value_network c3.critic_warmup_steps",
+            f"{critic} critic.model_name_or_path critic.save_value_network c3.critic_warmup_steps "
+            "reward.normalize_enable",
             not args.critic.model_name_or_path,
             no_critic,
         ),

@@ -170,7 +170,7 @@ def plan_lines(job: Job) -> list[str]:
         **({"Episodes": f"up to {plugin.team.most_messages} messages"} if plugin.team.is_multi_turn else {}),
         "Algorithm": f"{method.algorithm}, learning rate {args.actor.adam.lr:g}, KL {args.algo.kl.init_coef:g}",
         "Steps": f"{steps}, each of {args.rollout.batch_size} prompts x {args.rollout.n_samples_per_prompt} samples",
-        **({"Updates": f"{updates} a step"} if updates > 1 and not args.train.batch_size else {}),
+        **({"Updates": f"{updates} per step"} if updates > 1 and not args.train.batch_size else {}),
         "Run folder": job.run_dir,
     }
     lines = [f"{label:<12} {value}" for label, value in plan.items()]

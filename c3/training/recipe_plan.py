@@ -45,7 +45,7 @@ def recipe_warnings(args: Settings) -> list[str]:
     rows = args.rollout.batch_size * args.rollout.n_samples_per_prompt
     is_one_update = train.batch_size >= rows if train.batch_size else args.updates_per_step == 1
     if "train.updates_per_step" in recipe_settings(args) and is_one_update and train.max_epochs == 1:
-        return [f"with one update a step every probability ratio is 1, so {args.recipe}'s clipping has no effect"]
+        return [f"with one update per step every probability ratio is 1, so {args.recipe}'s clipping has no effect"]
     return []
 
 

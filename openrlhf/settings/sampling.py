@@ -93,7 +93,9 @@ class Reward(Section, frozen=True):
     runtime_env: str | None = setting(None, "a YAML or JSON file with a Ray runtime environment for the verifiers")
     max_error_rate: float = setting(0.25, "save and stop beyond this share of error verdicts", SHARE)
     patience: float = setting(30.0, "seconds to retry reward servers that are all down")
-    clip_range: tuple[float, float] = setting((-10.0, 10.0), "the lowest and highest reward", old="reward_clip_range")
+    clip_range: tuple[float, float] = setting(
+        (-10.0, 10.0), "clips each reward or, with a group baseline, each advantage", old="reward_clip_range"
+    )
     normalize_enable: bool = setting(
         False, "standardise a value head's output by the mean and deviation saved with it", old="normalize_reward"
     )

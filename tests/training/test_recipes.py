@@ -104,7 +104,7 @@ def test_updates_take_whole_groups_in_even_numbers(seed):
 def test_a_dry_run_says_what_the_recipe_changed_and_what_was_overridden(tmp_path):
     task = task_file(tmp_path, "dapo", "org/absent", actor__eps_clip=0.1)
     lines = [line.strip() for line in plan_lines(build_job(str(task), ["--dry_run", "--mask_truncated", "false"]))]
-    assert "Updates      4 a step" in lines
+    assert "Updates      4 per step" in lines
     assert lines[lines.index("Recipe       dapo") + 1 :][:7] == [
         "rollout.n_samples_per_prompt: 8 -> 16",
         "train.updates_per_step: 1 -> 16",
