@@ -80,12 +80,12 @@ class LocalSandbox(Sandbox):
                 self._idle.append(supervisor)
 
     def preflight(self) -> None:
+        if self._isolate and (problem := isolation_problem()):
+            raise SetupError(f"programs cannot be isolated on this machine: {problem.reason}. {problem.fix}")
         if missing := self._missing_packages():
             raise SetupError(missing)
         if not self._isolate:
             super().preflight()
-        elif problem := isolation_problem():
-            raise SetupError(f"programs cannot be isolated on this machine: {problem.reason}. {problem.fix}")
 
     def require(self, command: str) -> None:
         """Raise `SetupError` unless the command is installed where programs can see it."""

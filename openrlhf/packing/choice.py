@@ -29,13 +29,14 @@ def fastest_layout(model: nn.Module, max_len: float = math.inf) -> tuple[Layout,
     is_critic = hasattr(inner, "value_head_prefix")
     if reason := foreign_code(inner) or (None if is_critic else unsupported_head(inner)):
         return "plain", reason
-    was_training = model.training
-    model.eval()
+    modes = {module: module.training for module in inner.modules()}
+    inner.eval()
     try:
         with torch.no_grad():
             return call_through(model, lambda: _try_layouts(inner, is_critic, max_len))
     finally:
-        model.train(was_training)
+        for module, mode in modes.items():
+            module.training = mode
 
 
 def _try_layouts(model: PreTrainedModel, is_critic: bool, max_len: float) -> tuple[Layout, str | None]:

@@ -51,7 +51,8 @@ def test_outputs_and_gradients_equal_the_plain_passs(paths, family, variant):
         model = load(paths[family], "policy", lora_rank=4, target_modules=[last, "down_proj", "fc2"])
         model.gradient_checkpointing_enable()
     layout, _ = fastest_layout(model if variant == "critic" else model.model)
-    assert layout == ("rows" if family in HYBRID else "tree") and model.training
+    assert layout == ("rows" if family in HYBRID else "tree")
+    assert all(module.training for module in model.modules())
     batch = grouped_batch(samples=2)
     packed = outputs_and_gradients(model, batch, packed=True, entropy=True, by_row=layout == "rows")
     assert_close(packed, outputs_and_gradients(model, batch, packed=False, entropy=True))

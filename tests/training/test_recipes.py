@@ -139,7 +139,7 @@ def test_a_team_takes_a_recipe_unless_both_make_the_advantages(tmp_path, recipe,
 @pytest.mark.parametrize(
     ("recipe", "flags", "message"),
     [
-        ("dapo2", "", "field 'recipe': it should be 'grpo', 'dr_grpo', 'dapo'"),
+        ("dapo2", "", "field 'recipe': expected one of grpo, dr_grpo, dapo"),
         ("dapo", "--overlong_buffer_len 13", "from 0 to the limit of 12 tokens"),
         (None, "--reward.stop_properly_penalty_coef 2", "at most 1"),
         (None, "--gdpo --advantage_estimator reinforce --n_samples_per_prompt 1", "must be at least 2"),

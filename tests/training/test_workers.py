@@ -257,7 +257,7 @@ def test_rewards_of_one_one_and_an_error_move_nothing(bench, tmp_path, tiny):
 def test_a_model_that_cannot_be_packed_falls_back_with_a_reason(bench, tmp_path):
     model = make_tiny_model(tmp_path / "model", "gemma2", tie_word_embeddings=True)
     plugin, learner = setup(bench, tmp_path, model, 1)
-    assert "gemma2" in learner.policy.forward_pass.fallback_reason.lower()
+    assert "final_logit_softcapping" in learner.policy.forward_pass.fallback_reason
     assert take_step(plugin, learner, flat_trees())[1]["actor_grad_norm"] > 0
 
 
