@@ -12,6 +12,7 @@ def saved_steps(run):
     return sorted(path.name for path in run.folder.glob("checkpoints/*"))
 
 
+@pytest.mark.slow
 def test_a_rate_that_wrecks_the_weights_ends_the_run_and_saves_nothing(tmp_path, tiny):
     task = write_task(tmp_path, tiny, actor__adam__lr=1e30, max_steps=2, ckpt__save_steps=1, ckpt__max_num=1)
     run = train(task, tmp_path / "run", expect=1)
