@@ -11,7 +11,7 @@ import yaml
 
 from c3.tasks.recorded_settings import default_settings
 from openrlhf.run_folder.files import StepFile
-from openrlhf.run_folder.metadata import read_run
+from openrlhf.run_folder.metadata import as_recorded, read_run
 from openrlhf.run_folder.record import ModelRecord, RunRecord
 from openrlhf.run_folder.saved_models import SavedModel
 
@@ -84,7 +84,7 @@ def _evaluation(saved: SavedModel) -> list[str]:
 
 
 def _settings(run: RunRecord) -> list[list[object]]:
-    defaults = json.loads(json.dumps(default_settings([]), default=str))
+    defaults = as_recorded(default_settings([]))
     return [
         [name, value if isinstance(value, str) else json.dumps(value)]
         for name, value in sorted(run["config"].items())

@@ -11,11 +11,10 @@ from statistics import fmean
 
 from c3.errors import InputError
 from c3.evaluation.folder import ANSWERS
+from c3.evaluation.models import find_run
 from c3.report.rollouts import SavedTree, read_trees, step_files
 from c3.report.run import answers_folder, read_description
 from c3.report.texts import Shown, shorten, shown_parts
-from openrlhf.run_folder.saved_models import find_saved
-from openrlhf.utils.errors import UsageError
 
 _LONGEST = 600
 
@@ -53,10 +52,7 @@ def find_answers(name: str, first: bool = False) -> tuple[str, Path]:
     files = step_files(answers_folder(folder, read_description(folder)))
     if not files:
         raise InputError("it has saved no evaluation. Give the task an eval suite, or use `c3 eval`.", file=folder)
-    try:
-        wanted = str(find_saved(name).step) if wanted == "best" else wanted
-    except UsageError as error:
-        raise InputError(str(error)) from error
+    wanted = str(find_run(name).step) if wanted == "best" else wanted
     step = (
         (min if first else max)(files) if wanted is None else int(wanted) if re.fullmatch(r"\d{1,18}", wanted) else -1
     )

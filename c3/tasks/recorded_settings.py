@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from c3.tasks.settings import trainer_flags
 from openrlhf.cli.train_ppo_ray_tooling import FlagError
+from openrlhf.run_folder.metadata import as_recorded
 from openrlhf.run_folder.record import RunRecord
 from openrlhf.run_folder.redaction import REDACTED
 from openrlhf.trainer.resume import MAY_CHANGE_ON_RESUME
@@ -43,12 +44,9 @@ def defaults_of_run(saved: RunRecord, plugins: Sequence[str]) -> dict[str, objec
 
 def kept_defaults(todays: Mapping[str, object], resumed: Mapping[str, object]) -> list[str]:
     """A line for each setting in which a resumed run differs from a new one with the same command."""
+    then, now = as_recorded(resumed), as_recorded(todays)
     return [
         f"{name} stays {json.dumps(value)}, as when this run began; a new run would get {json.dumps(todays[name])}"
         for name, value in resumed.items()
-        if _as_recorded(value) != _as_recorded(todays[name])
+        if then[name] != now[name]
     ]
-
-
-def _as_recorded(value: object) -> object:
-    return json.loads(json.dumps(value, default=str))

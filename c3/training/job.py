@@ -27,7 +27,7 @@ from c3.training.run_models import settings_with_folders, with_folders
 from c3.training.scoring import cluster_scorer, rehearse_scoring, verifier_runtime_env
 from c3.training.untrained_roles import check_temperatures, endpoint_records, frozen_roles, served_roles
 from openrlhf.run_folder.files import locate_run
-from openrlhf.run_folder.metadata import describe_run
+from openrlhf.run_folder.metadata import as_recorded, describe_run
 from openrlhf.run_folder.record import RunRecord
 from openrlhf.settings import Settings, flat, updated
 from openrlhf.trainer.batch_feed import planned_steps
@@ -137,7 +137,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
         return data.warnings + placement_warnings(todays, defaults, args)
 
     plugins = [plugin, *map(load_plugin, args.plugin)]
-    updates, unrecorded = method.text_critic_updates, json.loads(json.dumps(defaults | BEFORE_THE_SETTING, default=str))
+    updates, unrecorded = method.text_critic_updates, as_recorded(defaults | BEFORE_THE_SETTING)
     return Job(args, run_dir, plugins, method.policies, updates, describe, fit, prepare, unrecorded, frozen, parent)
 
 

@@ -6,7 +6,7 @@ import copy
 import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +25,7 @@ class RMSNorm:
         return _RMSNorm.apply(states, self.module.weight, self.epsilon, self.offset)
 
     def without_gradient(self, states: Tensor) -> Tensor:
-        weight = self.module.get_parameter("weight")
+        weight = cast(Tensor, self.module.weight)
         if self.offset:
             return torch.rms_norm(states.float(), weight.shape, weight.float() + 1, self.epsilon).to(states.dtype)
         return torch.rms_norm(states, weight.shape, weight, self.epsilon)

@@ -147,6 +147,11 @@ def _document(path: Path, secrets: list[str]) -> Document:
     return {"path": os.path.abspath(path), "text": redacted_copy(path, secrets)}
 
 
+def as_recorded(settings: Mapping[str, object]) -> dict[str, object]:
+    """As `run.json` would give them back, so that they can be compared with a saved run's."""
+    return dict(json.loads(json.dumps(settings, default=str)))
+
+
 def write_atomically(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with partial.open("w", encoding="utf-8", newline="") as file:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from openrlhf.run_folder.metadata import write_atomically
 from openrlhf.run_folder.redaction import redact_text
 from openrlhf.utils.errors import RunError, UsageError
 
@@ -47,8 +48,7 @@ def write_outcome(run_dir: Path, outcome: Outcome) -> None:
     path = run_dir / FILE
     with suppress(OSError):
         path.parent.mkdir(exist_ok=True)
-        path.with_suffix(".partial").write_text(json.dumps(outcome.model_dump()) + "\n")
-        path.with_suffix(".partial").replace(path)
+        write_atomically(path, json.dumps(outcome.model_dump()) + "\n")
 
 
 def read_outcome(run_dir: Path) -> Outcome | None:

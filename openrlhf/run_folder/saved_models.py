@@ -9,6 +9,7 @@ import shutil
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
@@ -39,7 +40,7 @@ class SavedModel:
     def __str__(self) -> str:
         return f"{self.run_dir}@{self.step}"
 
-    @property
+    @cached_property
     def policies(self) -> list[str]:
         """One name for a shared policy, or else the trained roles."""
         return [name for name in read_run(self.run_dir)["models"] if name != CRITIC and not name.endswith(".frozen")]
@@ -149,7 +150,7 @@ def find_saved(name: str) -> SavedModel:
     if not os.path.isdir(run_dir):
         raise UsageError(f"there is no run folder {run_dir}")
     read_run(run_dir)
-    checkpoints, last = checkpoint_steps(run_dir), _final_step(run_dir)
+    checkpoints, last = checkpoint_steps(run_dir), finished_step(run_dir)
     kept = {int(path.parents[1].name[5:]) for path in kept_models(run_dir).glob(f"step_[0-9]*/[!.]*/{_SOURCE}")}
     steps = sorted({*checkpoints, *kept} | ({last} if last is not None else set()))
     if not steps:
@@ -178,7 +179,7 @@ def kept_models(run_dir: Path) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "openrlhf-c3", "models", key)
 
 
-def _final_step(run_dir: Path) -> int | None:
+def finished_step(run_dir: Path) -> int | None:
     rows = StepFile(run_dir / "metrics.jsonl").rows() if (run_dir / "final").is_dir() else None
     return None if rows is None else int(rows[-1]["step"]) if rows else 0
 

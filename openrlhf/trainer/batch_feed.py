@@ -93,7 +93,7 @@ class BatchFeed:
         places, at.buffered = at.buffered[:count], at.buffered[count:]
         while len(places) < count and at.next_prompt < len(self._prompts):
             chance = prompt_history.chance_of(at.without_signal, self._prompts[at.next_prompt]) if skips else 1
-            if step_seed(self.args.train.seed, "skip", at.epoch, at.next_prompt) < chance * 2**32:
+            if chance == 1 or step_seed(self.args.train.seed, "skip", at.epoch, at.next_prompt) < chance * 2**32:
                 places.append(at.next_prompt)
             else:
                 self._skipped += 1

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from openrlhf.run_folder.best_checkpoint import checkpoint_steps
 from openrlhf.run_folder.metadata import write_run
 from openrlhf.run_folder.record import Change, ContinuationRecord, RunRecord
+from openrlhf.run_folder.saved_models import finished_step
 from openrlhf.settings import Settings, flat
 from openrlhf.terminal.display import Terminal
 from openrlhf.trainer.batch_feed import planned_steps
 from openrlhf.trainer.final_model import set_final_aside
 from openrlhf.trainer.job import Job
-from openrlhf.trainer.resume import LAYOUT, LENGTH, check_longer, finished_step, started_run, steps_planned_by
+from openrlhf.trainer.resume import LAYOUT, LENGTH, check_longer, started_run, steps_planned_by
 from openrlhf.trainer.schedule_lengths import schedule_notes
 from openrlhf.utils.errors import UsageError
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from openrlhf.run_folder.files import atomic_folder
-from openrlhf.run_folder.metadata import read_run
+from openrlhf.run_folder.metadata import as_recorded, read_run
 from openrlhf.run_folder.provenance import model_revision
 from openrlhf.run_folder.record import ParentRecord, RunRecord
 from openrlhf.run_folder.saved_models import SavedModel, find_saved, link_or_copy
@@ -113,7 +113,7 @@ def _state_copier(
 ) -> Callable[[Path], None]:
     if (checkpoint := saved.checkpoint) is None:
         raise UsageError(f"{saved} has no checkpoint, and so no optimizer state. {_WEIGHTS_ALONE}")
-    theirs, ours = run["config"], json.loads(json.dumps(flat(args), default=str))
+    theirs, ours = run["config"], as_recorded(flat(args))
     _check_same_weights(str(saved), theirs, args)
     if theirs["actor.optim"] == "muon" or theirs["ds.tensor_parallel_size"] != 1 or not can_reshard(args):
         raise UsageError(f"the state of Muon or of a tensor-parallel model cannot be passed on. {_WEIGHTS_ALONE}")
@@ -134,7 +134,7 @@ def _state_copier(
 
 
 def _check_same_weights(parent: str, theirs: Mapping[str, object], args: Settings) -> None:
-    ours = json.loads(json.dumps(flat(args.ds.lora, "ds.lora.")))
+    ours = as_recorded(flat(args.ds.lora, "ds.lora."))
     for name in _ADAPTER if args.ds.lora.rank else _ADAPTER[:1]:
         if theirs[name] != ours[name]:
             problem = f"{name} is {theirs[name]} in {parent} and {ours[name]} here"

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from openrlhf.run_folder.files import StepFile
 from openrlhf.run_folder.metadata import differences, read_run
 from openrlhf.run_folder.record import RunRecord
+from openrlhf.run_folder.saved_models import finished_step
 from openrlhf.settings import updated
 from openrlhf.settings.catalog import ENTRIES
 from openrlhf.trainer.batch_feed import planned_steps
@@ -82,10 +82,6 @@ def is_finished(job: Job) -> bool:
         return True
     check_longer(job, saved)
     return False
-
-
-def finished_step(run_dir: Path) -> int | None:
-    return StepFile(run_dir / "metrics.jsonl").rows()[-1]["step"] if (run_dir / "final").exists() else None
 
 
 def steps_planned_by(saved: RunRecord, job: Job) -> int:

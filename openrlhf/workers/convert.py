@@ -20,6 +20,7 @@ from openrlhf.utils import remote_code
 from openrlhf.utils.errors import UsageError
 from openrlhf.utils.pretrained import load_model, text_tokenizer
 from openrlhf.workers.export import generation_config_as_loaded, save_merged, template_file
+from openrlhf.workers.saved_shards import mapped
 
 
 class _Weight(Protocol):
@@ -110,8 +111,7 @@ def _trained_weights(checkpoint: Path, states: Path) -> Mapping[str, _Weight]:
     """Below ZeRO-3 one file has them whole. Under it, each rank's optimizer has a shard of each."""
     weights: Mapping[str, _Weight]
     if _checked_files(checkpoint, states, "mp_rank_00_model_states.pt"):
-        whole = torch.load(states / "mp_rank_00_model_states.pt", "cpu", mmap=True, weights_only=False)
-        weights = whole["module"]
+        weights = mapped(states / "mp_rank_00_model_states.pt")["module"]
         return weights
     from deepspeed.utils.zero_to_fp32 import get_fp32_state_dict_from_zero_checkpoint
 
