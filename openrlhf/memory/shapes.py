@@ -11,10 +11,11 @@ from pathlib import Path
 import torch
 from huggingface_hub import try_to_load_from_cache
 from torch import nn
-from transformers import AutoConfig, AutoModelForCausalLM, Conv1D, PretrainedConfig
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, Conv1D, PretrainedConfig
 
 from openrlhf.packing.architectures import fixed_positions, foreign_code, unsupported_attention, unsupported_head
 from openrlhf.utils.errors import UsageError
+from openrlhf.utils.pretrained import is_encoder
 
 _FIELDS = (
     "num_hidden_layers",
@@ -115,9 +116,9 @@ def read_config(name: str, *, may_fetch: bool, trust_remote_code: bool = False) 
 
 
 def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Shape:
-    """Raises `ValueError` if this is no causal language model."""
+    """Raises `ValueError` if this is neither a causal language model nor an encoder."""
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(
+        model = (AutoModel if is_encoder(config) else AutoModelForCausalLM).from_config(
             copy.deepcopy(config), attn_implementation="eager", trust_remote_code=trust_remote_code
         )
     text = config.get_text_config()
@@ -148,7 +149,7 @@ def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Sh
         vocabulary=vocabulary,
         is_tied=head is None or head.weight is model.get_input_embeddings().weight,
         has_head_norms=any(name.endswith(".q_norm") for name, _ in model.named_modules()),
-        packable_length=0 if unsupported_attention(model, 0) else fixed_positions(model),
+        packable_length=0 if is_encoder(config) or unsupported_attention(model, 0) else fixed_positions(model),
         has_plain_head=not (foreign_code(model) or unsupported_head(model)),
         matrices={
             name: (sum(module.weight.shape), not (module is head or isinstance(module, nn.Embedding)))

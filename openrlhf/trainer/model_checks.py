@@ -12,6 +12,7 @@ import torch
 from peft import get_peft_model
 from transformers import (
     AutoConfig,
+    AutoModel,
     PreTrainedModel,
     PreTrainedTokenizerBase,
     SchedulerType,
@@ -27,7 +28,7 @@ from openrlhf.trainer.frozen import FrozenModel, frozen_settings
 from openrlhf.trainer.job import Job
 from openrlhf.utils import remote_code
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.pretrained import model_class, text_tokenizer
+from openrlhf.utils.pretrained import is_encoder, model_class, text_tokenizer
 from openrlhf.utils.shared_tokenizer import shared_tokenizer
 from openrlhf.workers.export import adapts_tied_embedding, generation_config_as_loaded
 from openrlhf.workers.lora import lora_config, syncs_adapter
@@ -76,7 +77,9 @@ class ModelOutlines:
         self._job = job
         self._policies = [_outline(spec.model, job.args) for spec in job.policies.values()]
         critic = job.args.critic.model_name_or_path
-        self._critics = [_outline(critic, job.args)] if critic else []
+        if critic and job.text_critic_updates:
+            _tokenizer(critic, job.args)  # It reads with its own.
+        self._critics = [_outline(critic, job.args, reads_texts=bool(job.text_critic_updates))] if critic else []
 
     def context_length(self) -> int | None:
         """A critic that reads whole texts takes their ends, and so sets no limit."""
@@ -138,11 +141,15 @@ def _tokenizer(model: str, args: Settings) -> PreTrainedTokenizerBase:
         raise UsageError(f"the model '{model}' cannot be loaded: {error}") from error
 
 
-def _outline(name: str, args: Settings) -> PreTrainedModel:
+def _outline(name: str, args: Settings, reads_texts: bool = False) -> PreTrainedModel:
     try:
         config = AutoConfig.from_pretrained(name, trust_remote_code=args.trust_remote_code)
+        if is_encoder(config) and not reads_texts:
+            raise UsageError(f"the model '{name}' is an encoder, which can only be MAPPO's critic or C3's Q critic")
         with torch.device("meta"):
-            model = model_class(config).from_config(config, trust_remote_code=args.trust_remote_code)
+            model = (AutoModel if is_encoder(config) else model_class(config)).from_config(
+                config, trust_remote_code=args.trust_remote_code
+            )
     except (OSError, ValueError) as error:
         raise UsageError(f"the model '{name}' cannot be loaded: {str(error).splitlines()[0]}") from error
     if os.path.isdir(name) and not any(Path(name).glob("*.safetensors")) and not any(Path(name).glob("*.bin")):
@@ -150,7 +157,9 @@ def _outline(name: str, args: Settings) -> PreTrainedModel:
             raise UsageError(f"the model '{name}' cannot be loaded: the folder holds no weights")
     if args.ds.lora.rank:
         try:
-            get_peft_model(model, lora_config(args), low_cpu_mem_usage=True)  # It adapts `model` in place.
+            adapter = lora_config(args)
+            adapter.task_type = None if is_encoder(config) else adapter.task_type
+            get_peft_model(model, adapter, low_cpu_mem_usage=True)  # It adapts `model` in place.
         except ValueError as error:
             raise UsageError(f"ds.lora.target_modules does not suit '{name}': {error}") from error
     return model

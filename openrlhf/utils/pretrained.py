@@ -9,6 +9,8 @@ from os import PathLike
 
 import torch
 from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForImageTextToText,
@@ -19,6 +21,11 @@ from transformers import (
 )
 
 from openrlhf.utils import remote_code
+
+
+def is_encoder(config: PretrainedConfig) -> bool:
+    """Whether each token sees the whole text, as in ModernBERT. Such a model can only be a critic of whole texts."""
+    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING
 
 
 def model_class(config: PretrainedConfig) -> type[AutoModelForCausalLM | AutoModelForImageTextToText]:

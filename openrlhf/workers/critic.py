@@ -11,8 +11,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from openrlhf.models import ValueLoss, aggregate_loss
 from openrlhf.trainer.ray.ppo_critic import CriticModelActor
+from openrlhf.utils.pretrained import is_encoder
 from openrlhf.workers import speedups
-from openrlhf.workers.dropout import settle_dropout
+from openrlhf.workers.dropout import has_dropout, settle_dropout
 from openrlhf.workers.planned_updates import PlannedUpdates
 from openrlhf.workers.strategy import DeviceStrategy
 
@@ -57,6 +58,8 @@ class CriticWorker(PlannedUpdates, CriticModelActor.__ray_actor_class__):
         speedups.fuse_step(self._engine, strategy.settings)
         self.guard_updates()
         settle_dropout(self._engine, strategy.settings)
+        if is_encoder(self._engine.module.config):  # Its rows can share nothing, so this is no fallback.
+            return speedups.ForwardPass("plain", False, has_dropout(self._engine), None)
         chosen = speedups.choose_forward_pass(self._engine, strategy.settings)
         if chosen.layout != "plain":
             self.critic = self.trainer.critic = speedups.PackedCritic(self._engine, chosen)

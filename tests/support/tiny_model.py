@@ -4,8 +4,14 @@ import string
 from pathlib import Path
 
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PreTrainedTokenizerFast
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForMaskedLM,
+    GenerationConfig,
+    PreTrainedTokenizerFast,
+)
 
 PAD, START, END = "<|endoftext|>", "<|im_start|>", "<|im_end|>"
 CHAT_TEMPLATE = (
@@ -75,3 +81,18 @@ def _favour_text_and_stopping(model, tokenizer, special):
     head[:, 0] = 2.0
     head[favoured, 0] = 3.3
     head[[tokenizer.eos_token_id, *tokenizer.convert_tokens_to_ids(list(special))], 0] = 3.7
+
+
+def make_tiny_encoder(directory) -> Path:
+    """A ModernBERT whose tokenizer shares no ids with the policy's, and has fewer: a policy's ids would not fit."""
+    symbols = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", *string.ascii_lowercase, *string.digits]
+    backend = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(symbols)}, [], unk_token="[UNK]"))
+    backend.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", None, [("[CLS]", 1), ("[SEP]", 2)])
+    ids = {"bos_token_id": 1, "cls_token_id": 1, "eos_token_id": 2, "sep_token_id": 2, "pad_token_id": 3}
+    shape = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+    config = AutoConfig.for_model("modernbert", vocab_size=len(symbols), local_attention=16, **shape, **ids)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        AutoModelForMaskedLM.from_config(config).save_pretrained(directory)
+    PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="[PAD]", unk_token="[UNK]").save_pretrained(directory)
+    return Path(directory)
