@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from c3.credit.shape import Credits, Rewards, Shape, episodes, is_independent, minus_baseline, per_node, spread, tied
+from c3.credit.shape import (
+    Credits,
+    Rewards,
+    Shape,
+    episodes,
+    is_independent,
+    mean,
+    minus_baseline,
+    per_node,
+    spread,
+    tied,
+)
 
 Baseline = Literal["group_mean", "rloo"]
 Unit = Literal["joint_action", "per_role"]
@@ -43,3 +55,24 @@ def magrpo_credit(
             if depth < len(path):
                 credits[path[depth]] = advantage / scale
     return credits
+
+
+def token_normalized(
+    credits: Sequence[Credits], tokens: Sequence[Sequence[int]], rewards: Sequence[Rewards]
+) -> list[Credits]:
+    """A step's credits, by tree and node, standardised over its tokens: a credit counts once for each of its own.
+
+    If the rewards tie in every tree, only noise in the KL is left, and that is not scaled.
+    """
+    counted = [
+        (credit, count)
+        for own, counts in zip(credits, tokens, strict=True)
+        for credit, count in zip(own, counts, strict=True)
+        if credit is not None and count
+    ]
+    if not counted or all(tied([reward for reward in own if reward is not None]) for own in rewards):
+        return list(credits)
+    weights = [count for _, count in counted]
+    centre = mean([credit for credit, _ in counted], weights)
+    scale = math.sqrt(mean([(credit - centre) ** 2 for credit, _ in counted], weights) + 1e-8)
+    return [[None if credit is None else (credit - centre) / scale for credit in own] for own in credits]
