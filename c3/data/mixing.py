@@ -33,8 +33,11 @@ class Mix:
             raise InputError(f"these weights make an epoch of more than {MAX_EPOCH_ROWS:,} rows", field="weight")
         return {name: max(size, round(scale * self.weights[name])) for name, size in sizes.items()}
 
-    def epoch(self, sets: Mapping[str, Sequence[Item]], index: int, seed: int) -> list[Item]:
-        """Epoch `index` of a run seeded with `seed`. Every epoch has the same length."""
+    def epoch(self, sets: Mapping[str, Sequence[Item]], index: int, seed: int, most: int | None = None) -> list[Item]:
+        """Epoch `index` of a run seeded with `seed`. Every epoch has the same length.
+
+        As in the C3 paper's code, it keeps the first `most` rows of the mix, but under `merge_epoch` of the shuffle.
+        """
         sets = {name: rows for name, rows in sets.items() if rows}
         counts = self.counts({name: len(rows) for name, rows in sets.items()})
         turn = index if self.mode == "merge_epoch" else 0
@@ -43,7 +46,7 @@ class Mix:
             random.Random(f"mix/{self.seed}/{turn}").shuffle(draws)
         # A repeated set goes on where the last epoch left it, so its rows are repeated equally often.
         streams = {name: islice(cycle(rows), turn * counts[name] % len(rows), None) for name, rows in sets.items()}
-        order = [next(streams[name]) for name in draws]
+        order = [next(streams[name]) for name in draws[: None if self.mode == "merge_epoch" else most]]
         if self.reshuffle:
             random.Random(f"shuffle/{self.seed}/{seed}/{index}").shuffle(order)
-        return order
+        return order[:most]

@@ -28,6 +28,10 @@ def prompt_fingerprint(messages: list[Message], row: Row, verifiers: Sequence[Ve
     text = " ".join([message["content"] for message in messages if message["role"] != "system"])
     if not (text and verifiers):  # An environment poses the problem, from any of the row's columns.
         text += json.dumps(row, sort_keys=True, default=str)
+    return _digest(text)
+
+
+def _digest(text: str) -> bytes:
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return hashlib.blake2b(folded.encode(errors="surrogatepass"), digest_size=12).digest()
 
@@ -48,6 +52,22 @@ def hold_out(train: Sets, amount: float) -> tuple[dict[str, list[Question]], lis
     held = {mark: prompts[mark] for mark in heapq.nsmallest(min(wanted, len(prompts) // 2), prompts)}
     kept = {name: list(compress(rows, (mark not in held for mark in marked[name]))) for name, rows in train.items()}
     return kept, list(held.values())
+
+
+def without_eval_prompts(train: Sets, suites: Sets) -> tuple[dict[str, list[Question]], list[str]]:
+    """The train sets without the problems that a suite has too, and a line for each set that lost some."""
+    evaluated = {mark for rows in suites.values() for question in rows for mark in _all_marks(question)}
+    kept = {name: [each for each in rows if evaluated.isdisjoint(_all_marks(each))] for name, rows in train.items()}
+    if train and not any(kept.values()):
+        # One file for both is a trial run, and no accident.
+        note = "data.exclude_eval_prompts has no effect: it would leave nothing to train on"
+        return {name: list(rows) for name, rows in train.items()}, [note]
+    notes = [
+        f"{lost} of the {len(rows)} prompts of the train set '{name}' are in an eval suite, and are left out"
+        for name, rows in train.items()
+        if (lost := len(rows) - len(kept[name]))
+    ]
+    return {name: rows for name, rows in kept.items() if rows}, notes
 
 
 def overlap_warnings(train: Sets, suites: Sets) -> Iterator[str]:
@@ -73,3 +93,10 @@ def _marks(question: Question) -> list[bytes | tuple[int, str]]:
     if not (isinstance(task_id, int) and isinstance(solution, str)):
         return [fingerprint(question)]
     return [fingerprint(question), *((task_id, name) for name in re.findall(r"^def +(\w+)", solution, re.MULTILINE))]
+
+
+def _all_marks(question: Question) -> list[bytes | tuple[int, str]]:
+    """MBPP also repeats a statement under another number, with other tests in its prompt."""
+    statement = question.row.get("text") or question.row.get("prompt")
+    has_statement = "test_list" in question.row and isinstance(statement, str)
+    return [*_marks(question), *([_digest(str(statement))] if has_statement else [])]

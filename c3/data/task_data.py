@@ -14,7 +14,7 @@ from c3.data.bad_rows import BadRows
 from c3.data.checking import Checker
 from c3.data.judges import Judges
 from c3.data.mixing import Mix
-from c3.data.overlap import hold_out, overlap_warnings
+from c3.data.overlap import hold_out, overlap_warnings, without_eval_prompts
 from c3.data.paths import file_digest
 from c3.data.posing import PosedSet, count_rows, pose_set, rows_digest
 from c3.data.question import Question
@@ -58,9 +58,9 @@ class TaskData:
 
         return replace(self, train=kept(self.train), eval=kept(self.eval))
 
-    def epoch(self, index: int, seed: int) -> list[Question]:
+    def epoch(self, index: int, seed: int, most: int | None = None) -> list[Question]:
         """The train questions in the order of epoch `index`. Every epoch has the same length."""
-        return self.mix.epoch(self.train, index, seed)
+        return self.mix.epoch(self.train, index, seed, most)
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,7 @@ def load_task_data(
     download: bool = True,
     agent_file: str | None = None,
     records: CheckRecords | None = None,
+    exclude_eval_prompts: bool | None = None,
 ) -> TaskData:
     """Read and check every row.
 
@@ -101,6 +102,7 @@ def load_task_data(
     With `train=False` only the eval suites come back. With `download=False` remote sets are listed, not read.
     `agent_file` is one that the command line gives. Like any environment, it lets rows do without a verifier.
     `records` gives the sets that an earlier start of the run has checked, and takes the others.
+    `exclude_eval_prompts` replaces the task's `data.exclude_eval_prompts`.
     """
     environment = task.environment
     with _blaming(task.path, "environment"):
@@ -141,6 +143,9 @@ def load_task_data(
         if not (data.skipped or prompt_dataset or eval_dataset):
             judges.refuse_idle_keys(used := data.verifiers)
             data.warnings.extend(judges.idle_sources(used))
+    if task.settings.get("data.exclude_eval_prompts") if exclude_eval_prompts is None else exclude_eval_prompts:
+        kept, notes = without_eval_prompts(data.train, data.eval)
+        data = replace(data, train=kept, warnings=data.warnings + notes)
     data.warnings.extend(overlap_warnings(data.train, data.eval))
     return data
 

@@ -24,7 +24,10 @@ from openrlhf.trainer.parent import MARK, START
 from openrlhf.trainer.resume import LAYOUT
 from openrlhf.trainer.schedule_lengths import depends_on_length, earlier_lengths
 
-_PLACES = ("task", "run_dir", "run_id", "eval.dump_path", "from", "start_from", "train.earlier_lengths")
+_PLACES = (
+    *("task", "run_dir", "run_id", "eval.dump_path", "from", "start_from", "train.earlier_lengths"),
+    *("ckpt.path", "ckpt_path", "ckpt.output_dir", "save_path"),
+)
 """Flags that are not repeated as they were given."""
 _KNOWN_ONLY_IN_TRAINING = ("nodes", "placement.*", "memory_plan.*")
 

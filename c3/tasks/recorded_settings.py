@@ -17,6 +17,7 @@ BEFORE_THE_SETTING: dict[str, object] = {
     "train.model_dropout": True,
     "c3.share_thinking": True,
     "reward.shape_last_message_only": True,
+    "data.exclude_eval_prompts": False,  # As its default, but a shipped task may now say otherwise.
 }
 """What runs did before each of these settings existed. For every other new setting, they did what its default does."""
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Set
+from collections.abc import Mapping, Set
 
 from openrlhf.cli.train_ppo_ray_tooling import FlagError
 from openrlhf.cli.upstream_train_ppo_ray import validate_args
 from openrlhf.settings import Settings, flat, updated
 from openrlhf.settings.catalog import ENTRIES
+from openrlhf.settings.values import from_flags
 from openrlhf.utils.errors import UsageError
 from openrlhf.utils.flag_values import upstream_namespace
 
@@ -31,6 +32,18 @@ def check_setting(name: str, value: object) -> None:
         raise FlagError(name, f"it must be {entry.usage.within.words}, not {value}")
 
 
+def total_length(*layers: Mapping[str, object]) -> dict[str, object]:
+    """`data.max_len` from `data.prompt_max_len`, unless the same layer or a later one sets it."""
+    chosen = {name: value for layer in layers for name, value in layer.items()}
+    deciding = next((layer for layer in reversed(layers) if layer.keys() & {"data.max_len", "data.prompt_max_len"}), {})
+    args = from_flags(chosen)
+    if "data.max_len" in deciding or args.data.prompt_max_len is None:
+        return {}
+    if args.rollout.max_new_tokens is None:
+        raise FlagError("data.prompt_max_len", "it needs rollout.max_new_tokens (--generate_max_len) beside it")
+    return {"data.max_len": args.data.prompt_max_len + args.rollout.max_new_tokens}
+
+
 def complete(args: Settings, chosen: Set[str]) -> Settings:
     """Settle the settings that depend on others. `chosen` names those that the user gave."""
     if (args.rollout.max_new_tokens or 1) >= args.data.max_len:
@@ -46,6 +59,8 @@ def complete(args: Settings, chosen: Set[str]) -> Settings:
     implied: dict[str, object] = {}
     if args.speed.off:
         implied |= dict.fromkeys(flat(args.speed, "speed."), True)
+    if args.logger.wandb.key == "0":
+        implied |= {"logger.wandb.key": None, "logger.wandb.enable": False}
     if args.plan_for:
         implied["dry_run"] = True
     if args.eval.only:

@@ -10,8 +10,10 @@ from pathlib import Path
 from c3.data.paths import find_path, packaged_presets
 from c3.errors import InputError
 from c3.tasks.documents import read_document
+from c3.tasks.folder_flags import checked_folders
+from c3.tasks.paper_command import as_the_paper_means, is_paper_command
 from c3.tasks.recipes import recipe_layer
-from c3.tasks.setting_rules import check_setting, complete
+from c3.tasks.setting_rules import check_setting, complete, total_length
 from c3.tasks.task import Task
 from openrlhf.cli.train_ppo_ray_tooling import FlagError, Flags, split_flags
 from openrlhf.settings import Settings
@@ -19,6 +21,7 @@ from openrlhf.settings.catalog import ENTRIES
 from openrlhf.settings.parser import build_parser
 from openrlhf.settings.values import from_flags
 from openrlhf.trainer.ppo_trainer_plugins import load_plugin
+from openrlhf.trainer.resume import KEPT_OVER_THE_TASK
 from openrlhf.utils.errors import UsageError
 
 _COMMAND_LINE_ONLY = {"help", *(name for name, entry in ENTRIES.items() if not entry.usage.in_files)}
@@ -66,16 +69,21 @@ def resolve_args(task: Task, argv: Sequence[str] = (), run_defaults: Mapping[str
     given = flags.from_command_line(argv)
     for name, value in given.items():
         check_setting(name, value)
+    given |= checked_folders(given, task)
     preset_name = given.get("preset") or task.settings.get("preset")
     preset = {} if preset_name is None else _preset(str(preset_name), task)
     # A preset lies just under the layer that names it.
     stored = task.settings | preset if "preset" in given else preset | task.settings
+    if is_paper_command(task, argv):
+        given = as_the_paper_means(given, stored, argv)
     chosen = {**({"actor.model_name_or_path": task.model} if task.model else {}), **stored, **given}
     ours = preset.keys() - task.settings.keys() - given.keys() if preset_name in packaged_presets() else set()
+    ours |= set(KEPT_OVER_THE_TASK) - given.keys()
     inherited = {name: value for name, value in (run_defaults or {}).items() if name in ours or name not in chosen}
-    chosen = recipe_layer(from_flags(chosen), chosen) | chosen | inherited
-    settings = flags.defaults() | chosen | {"plugin": plugins, "task": str(task.path)}
     try:
+        chosen |= total_length(*((task.settings, preset) if "preset" in given else (preset, task.settings)), given)
+        chosen = recipe_layer(from_flags(chosen), chosen) | chosen | inherited
+        settings = flags.defaults() | chosen | {"plugin": plugins, "task": str(task.path)}
         return complete(from_flags(settings), set(chosen))
     except FlagError as error:
         raise InputError(error.problem, file=None if error.flag in given else task.path, field=error.flag) from None

@@ -77,7 +77,11 @@ def outcome(group: Group, learners: Mapping[str, Learner], clip_range: Sequence[
         0.0 if policy == UNTRAINED else learners[policy].kl_ctl.value * float(row.kl.sum())
         for policy, row in zip(group.policies, group.rows, strict=True)
     ]
-    return Outcome(group.source, rewards, penalties)
+    tokens = [
+        0 if policy == UNTRAINED else node.tokens
+        for policy, node in zip(group.policies, group.source.nodes, strict=True)
+    ]
+    return Outcome(group.source, rewards, penalties, tokens)
 
 
 def copy_credits_to_tokens(groups: Sequence[Group], credits: Sequence[Credits]) -> None:

@@ -55,6 +55,7 @@ def _method_rules(config: Mapping[str, object], args: Settings, method: Method) 
     return [
         ("c3.fanout c3.credit_variant c3.baseline_mode c3.no_replay", algorithm != "c3", f"{algorithm} is not C3"),
         ("c3.share_thinking", algorithm not in TEAM_ALGORITHMS, "there is no team"),
+        ("algo.advantage.estimator", algorithm in TEAM_ALGORITHMS, f"{algorithm} gives a team its credit"),
         ("c3.magrpo_*", algorithm != "magrpo", f"{algorithm} is not MAGRPO"),
         ("c3.mappo_*", algorithm != "mappo", f"{algorithm} is not MAPPO"),
         ("c3.q_*", not has_q, "there is no Q critic"),
@@ -87,7 +88,13 @@ def _general_rules(args: Settings) -> list[Rule]:
     return [
         ("algo.kl.* ref.* train.colocate_actor_ref", not kl.init_coef, "algo.kl.init_coef is 0"),
         ("ref.* train.colocate_actor_ref", args.ds.lora.rank, "under LoRA the reference is the policy's own base"),
-        ("algo.kl.horizon", not kl.target, "algo.kl.target is not set"),
+        ("algo.kl.horizon c3.kl_batch_size", not kl.target, "algo.kl.target is not set"),
+        ("eval.steps", args.eval.every_ratio, "eval.every_ratio is set"),
+        (
+            "data.prompt_max_len",
+            args.data.prompt_max_len != args.data.max_len - (args.rollout.max_new_tokens or 0),
+            "data.max_len is set",
+        ),
         (
             "algo.kl.unbiased_gradient algo.kl.agg_like_policy",
             not kl.use_loss,

@@ -8,9 +8,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from c3.data.check_records import CheckRecords
+from c3.data.paths import packaged_tasks
 from c3.data.task_data import load_task_data
 from c3.errors import InputError
 from c3.tasks.loading import load_task
+from c3.tasks.paper_command import paper_notices
 from c3.tasks.recorded_settings import BEFORE_THE_SETTING, default_settings, defaults_of_run, kept_defaults
 from c3.tasks.reward_settings import RewardSettings
 from c3.tasks.settings import resolve_args
@@ -18,6 +20,7 @@ from c3.tasks.task import Task
 from c3.training.best_metric import check_best_metric
 from c3.training.episode_services import EpisodeServices, task_team
 from c3.training.episode_warnings import episode_warnings
+from c3.training.epochs import unreached_sets
 from c3.training.idle_settings import mode_warnings, placement_warnings
 from c3.training.method import TEAM_ALGORITHMS, most_rows, settle_method
 from c3.training.plugin import TaskPlugin
@@ -72,11 +75,15 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
         download=not args.dry_run,
         agent_file=args.train.agent_func_path,
         records=records,
+        exclude_eval_prompts=args.data.exclude_eval_prompts,
     )
     # What a resumed run inherits was not asked for, so it is never reported as idle.
+    # Nor is what a shipped task holds for its other methods.
+    unasked = defaults | (task.settings if task.path in packaged_tasks().values() else {})
     data.warnings.extend(
-        method.warnings() + mode_warnings(todays, defaults, args, method) + kept_defaults(todays, config)
+        method.warnings() + mode_warnings(todays, unasked, args, method) + kept_defaults(todays, config)
     )
+    data.warnings.extend(paper_notices(task, argv, args) + unreached_sets(data, args))
     data.warnings.extend(episode_warnings(task, args, team) + recipe_warnings(args))
     data.warnings.extend(check_best_metric(args, data.eval, has_all_suites=not data.skipped))
     questions = [question for rows in (*data.train.values(), *data.eval.values()) for question in rows]
@@ -157,6 +164,7 @@ def plan_lines(job: Job) -> list[str]:
     data, method = plugin.data, plugin.method
     steps = planned_steps(args, len(job.prompts(0))) if data.train else args.max_steps or "unknown"
     updates = args.updates_per_step * args.train.max_epochs
+    warmup = job.critic_warmup_steps
     plan = {
         "Task": plugin.task.path,
         "Model": ", ".join(dict.fromkeys(spec.model for spec in job.policies.values())),
@@ -171,6 +179,7 @@ def plan_lines(job: Job) -> list[str]:
         "Algorithm": f"{method.algorithm}, learning rate {args.actor.adam.lr:g}, KL {args.algo.kl.init_coef:g}",
         "Steps": f"{steps}, each of {args.rollout.batch_size} prompts x {args.rollout.n_samples_per_prompt} samples",
         **({"Updates": f"{updates} per step"} if updates > 1 and not args.train.batch_size else {}),
+        **({"Warm-up": f"{warmup} steps of the critic alone, before step 1"} if warmup else {}),
         "Run folder": job.run_dir,
     }
     lines = [f"{label:<12} {value}" for label, value in plan.items()]

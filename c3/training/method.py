@@ -34,7 +34,7 @@ class Method:
     text_critic_updates: int
     """The optimizer steps a rollout of a critic that reads whole texts, or 0."""
     settings: dict[str, object]
-    """The critic's settings that follow from all this."""
+    """The settings that follow from all this, such as the critic's."""
     lone: tuple[str, ...] = ()
     """The decisions that C3 would have nothing to compare with."""
 
@@ -72,7 +72,8 @@ def settle_method(args: Settings, team: Team) -> Method:
     routes = {role: role if args.c3.policy_sharing == "per_role" else SHARED_POLICY for role in rows}
     updates = _text_critic_updates(args, algorithm, sum(rows.values()))
     critic = _critic_settings(args, algorithm, next(iter(policies.values())).model)
-    return Method(algorithm, fanout, policies, routes, updates, critic, _lone(team, fanout))
+    horizon = _kl_horizon(args, sum(rows.values()) / len(policies), len(team.roles))
+    return Method(algorithm, fanout, policies, routes, updates, critic | horizon, _lone(team, fanout))
 
 
 def most_rows(team: Team, fanout: Fanout, roles: Iterable[Role]) -> dict[str, int]:
@@ -100,7 +101,8 @@ def _algorithm(args: Settings, team: Team) -> str:
     automatic = "magrpo" if args.rollout.n_samples_per_prompt > 1 else "mappo"
     algorithm = automatic if args.c3.algorithm == "auto" else args.c3.algorithm
     check_team_recipe(args, algorithm)
-    if estimator != Settings().algo.advantage.estimator:
+    # The C3 paper's command lines name `reinforce`, which has no baseline for a team's to contradict.
+    if estimator not in (Settings().algo.advantage.estimator, "reinforce"):
         raise InputError("it is for one agent; choose a team's with c3.algorithm", field="algo.advantage.estimator")
     return algorithm
 
@@ -121,7 +123,8 @@ def _has_q_critic(args: Settings, algorithm: str) -> bool:
 
 def _critic_settings(args: Settings, algorithm: str, policy_model: str) -> dict[str, object]:
     model = args.critic.model_name_or_path or policy_model
-    warmup = {"critic.freezing_steps": args.c3.critic_warmup_steps - 1} if args.c3.critic_warmup_steps else {}
+    frozen_steps = 0 if args.c3.warmup_first and algorithm != "gae" else args.c3.critic_warmup_steps
+    warmup = {"critic.freezing_steps": frozen_steps - 1} if frozen_steps else {}
     if _has_q_critic(args, algorithm):
         return {"critic.model_name_or_path": args.c3.q_model or model, "critic.adam.lr": args.c3.q_lr, **warmup}
     if algorithm in ("mappo", "gae"):
@@ -129,10 +132,20 @@ def _critic_settings(args: Settings, algorithm: str, policy_model: str) -> dict[
     return {"critic.model_name_or_path": None}
 
 
+def _kl_horizon(args: Settings, rows_per_prompt: float, roles: int) -> dict[str, object]:
+    """The weight moves by a step's rows over the horizon, so a shorter horizon stands for more rows."""
+    if not args.c3.kl_batch_size:
+        return {}
+    counted = args.c3.kl_batch_size * args.rollout.n_samples_per_prompt * roles
+    return {
+        "algo.kl.horizon": max(1, round(args.algo.kl.horizon * args.rollout.batch_size * rows_per_prompt / counted))
+    }
+
+
 def _text_critic_updates(args: Settings, algorithm: str, rows_per_prompt: int) -> int:
     if algorithm == "mappo":
         rows = args.rollout.batch_size * rows_per_prompt
-        return math.ceil(rows / (args.train.batch_size or rows)) * args.train.max_epochs
+        return math.ceil(rows / (args.train.batch_size or rows)) * args.train.max_epochs * args.c3.mappo_critic_passes
     return args.c3.q_updates if _has_q_critic(args, algorithm) else 0
 
 

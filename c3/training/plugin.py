@@ -21,6 +21,7 @@ from c3.mas.team import Team
 from c3.rewards.scorer import Scorer
 from c3.tasks.task import Task
 from c3.training.episode_services import EpisodeServices
+from c3.training.epochs import epoch_prompts
 from c3.training.length_shaping import shape_lengths
 from c3.training.method import TEAM_ALGORITHMS, Method
 from c3.training.reward_parts import normalise_each_reward
@@ -73,7 +74,7 @@ class TaskPlugin(TrainerPlugin):
         return bool(args.rollout.admission == "repeatable")
 
     def datasets(self, prompts: list[Any], epoch: int) -> list[Any]:
-        return self.data.epoch(epoch, self.args.train.seed)
+        return epoch_prompts(self.data, self.args, epoch)
 
     def rollouts(self, groups: list[Group], prompts: Sequence[Any], seed: int) -> list[Group]:
         from c3.training.experiences import tree_group

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from c3.credit.counterfactual import c3_credit
 from c3.credit.critics import prior_logit, q_targets, q_text, state_text
-from c3.credit.magrpo import magrpo_credit
+from c3.credit.magrpo import magrpo_credit, token_normalized
 from c3.credit.mappo import mappo_credit
 from c3.credit.shape import Credits
 from c3.mas.tree import Node, Tree
@@ -28,6 +28,8 @@ class Outcome:
     """One a leaf, after bonuses, length penalties and clipping."""
     penalties: list[float]
     """Each message's summed KL penalty."""
+    trained_tokens: Sequence[int] = ()
+    """Each message's response tokens, or 0 if it trains no policy."""
 
 
 class TeamCredit:
@@ -45,7 +47,7 @@ class TeamCredit:
         if self.algorithm == "mappo":
             return self._mappo(outcomes, step)
         if self.algorithm == "magrpo":
-            return [
+            credits = [
                 magrpo_credit(
                     outcome.tree.parents,
                     outcome.rewards,
@@ -55,7 +57,11 @@ class TeamCredit:
                     standardise=self.standardise,
                 )
                 for outcome in outcomes
-            ], {}
+            ]
+            if options.magrpo_token_normalize:
+                tokens = [outcome.trained_tokens for outcome in outcomes]
+                credits = token_normalized(credits, tokens, [outcome.rewards for outcome in outcomes])
+            return credits, {}
         return self._c3(outcomes, step)
 
     def _c3(self, outcomes: Sequence[Outcome], step: int) -> tuple[list[Credits], dict[str, float]]:
@@ -112,7 +118,7 @@ class TeamCredit:
             if target is not None
         ]
         draws, batches = random.Random(step_seed(self.args.train.seed, step)), []
-        for _ in range(self.args.train.max_epochs if examples else 0):
+        for _ in range(self.args.train.max_epochs * options.mappo_critic_passes if examples else 0):
             shuffled, size = draws.sample(examples, len(examples)), self.args.train.batch_size or len(examples)
             batches += [shuffled[start : start + size] for start in range(0, len(shuffled), size)]
         return credits, self.critic.fit(batches, "value")

@@ -32,6 +32,7 @@ trainer:
   rollout.top_k: 20
   rollout.max_new_tokens: 512
   data.max_len: 3072  # 2560 for the prompt
+  data.exclude_eval_prompts: true  # MBPP's own train and test splits share a few problems.
   actor.adam.lr: 1e-6
   actor.eps_clip: 0.2
   critic.adam.lr: 5e-5

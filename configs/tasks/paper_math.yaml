@@ -12,7 +12,7 @@ environment:
   sampling_mode: merge_epoch
   reshuffle_each_epoch: true
   train_datasets:
-    # MATH's own train split, which holds none of MATH500. Solutions without a usable answer are reported.
+    # MATH's own train split; MATH500 is drawn from the test split. Solutions without a usable answer are reported.
     - {name: MATH-train, path: DigitalLearningGmbH/MATH-lighteval, split: train, skip_invalid: true}
     # CMATH has no train split; the paper trains on this one.
     - {name: CMATH-train, path: weitianwen/cmath, split: validation}
@@ -36,6 +36,7 @@ trainer:
   rollout.top_k: 20
   rollout.max_new_tokens: 512
   data.max_len: 3072  # 2560 for the prompt
+  data.exclude_eval_prompts: true  # CMATH's two splits share a few problems.
   actor.adam.lr: 1e-6
   actor.eps_clip: 0.2
   critic.adam.lr: 5e-5

@@ -22,6 +22,5 @@ REMOVED = {
     "actor_init_on_gpu": _UNUSED,
     "ptx_coef": _UNUSED,
     "perf": _UNUSED,
-    "prompt_max_len": "set data.max_len to the prompt's length plus rollout.max_new_tokens",
 }
 """Old flags with no equivalent, and what to do instead."""

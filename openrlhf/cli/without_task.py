@@ -28,6 +28,8 @@ def train_without_task(flags: Flags, argv: Sequence[str]) -> None:
     given = flags.from_command_line(argv)
     theirs = Flags(upstream.build_parser())
     upstream_flags = theirs.defaults()
+    if "data.prompt_max_len" in given:
+        raise FlagError("prompt_max_len", "without --task, set data.max_len to it plus rollout.max_new_tokens")
     for name in given.keys() - upstream_flags.keys() - set(_ALWAYS_ALLOWED):
         raise FlagError(name, "this flag needs --task")
     for name in given.keys() & theirs.actions.keys():

@@ -91,10 +91,18 @@ class Teams(Section, frozen=True):
     critic_warmup_steps: int = setting(
         0, "first steps in which only a critic learns", NOT_NEGATIVE, alias="critic_warmup_steps"
     )
+    warmup_first: bool = setting(False, "the critic's warm-up comes before step 1, and uses up no steps or prompts")
+    kl_batch_size: int | None = setting(
+        None, "algo.kl.target adapts as fast as if a step had this many prompts, and no shared messages", COUNT
+    )
     magrpo_baseline: Literal["group_mean", "rloo"] = setting("group_mean", "MAGRPO's baseline", alias="magrpo_baseline")
     magrpo_unit: Literal["joint_action", "per_role"] = setting(
         "joint_action", "whose KL a MAGRPO return holds", alias="magrpo_adv_unit"
     )
+    magrpo_token_normalize: bool = setting(
+        False, "standardise once more, over the step's response tokens", alias="magrpo_token_normalize"
+    )
+    mappo_critic_passes: int = setting(1, "passes of MAPPO's critic for each of train.max_epochs", COUNT)
     mappo_scope: Literal["global", "group", "group_role", "episode", "episode_role"] = setting(
         "global", "where MAPPO standardises", alias="mappo_normalize_scope"
     )

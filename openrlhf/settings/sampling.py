@@ -34,7 +34,11 @@ class Rollout(Section, frozen=True):
         None, "prompts drawn at once to be filtered; else it replaces batch_size", COUNT, old="vllm_generate_batch_size"
     )
     micro_batch_size: int | None = setting(
-        None, "the most rows in a pass without gradients", COUNT, old="micro_rollout_batch_size"
+        None,
+        "the most rows in a pass without gradients",
+        COUNT,
+        alias="logprob_micro_batch_size",
+        old="micro_rollout_batch_size",
     )
     max_tokens_per_gpu: int | None = setting(
         None,
@@ -42,6 +46,7 @@ class Rollout(Section, frozen=True):
         COUNT,
         old="rollout_max_tokens_per_gpu",
     )
+    drop_last: bool = setting(False, "leave out the prompts at an epoch's end that do not fill a step")
     skip_prompts_without_signal: bool = setting(
         False, "in later epochs, draw a prompt less often while its responses all score the same"
     )
@@ -51,6 +56,11 @@ class Rollout(Section, frozen=True):
 class Data(Section, frozen=True):
     prompt_dataset: str | None = setting(None, "data to train on, in place of the task's sets", old="prompt_data")
     max_len: int = setting(2048, "the most tokens in a prompt and its response together", COUNT, old="max_len")
+    prompt_max_len: int | None = setting(
+        None, "sets data.max_len to this plus rollout.max_new_tokens", COUNT, old="prompt_max_len"
+    )
+    max_samples: int = setting(10**8, "the most prompts in an epoch", COUNT, old="max_samples")
+    exclude_eval_prompts: bool = setting(False, "leave out the train rows whose prompt is in an eval suite")
     overlong_prompts: Literal["drop", "error"] = setting("drop", "what becomes of prompts with no room to respond")
     chat_template: str | None = setting(
         None, "a file with the chat template to use instead of the model's", alias="chat_template"
@@ -76,9 +86,6 @@ class Data(Section, frozen=True):
     )
     prompt_split: str = setting(
         "train", "the split to train on", old="prompt_split", refused="give the train set a split"
-    )
-    max_samples: int = setting(
-        10**8, "the most prompts to read", old="max_samples", refused="give the train set a limit"
     )
     image_key: str = setting("images", "the column of images", refused=NO_TASK)
     max_images_per_prompt: int = setting(0, "the most images in one prompt", refused=NO_TASK)
@@ -126,6 +133,9 @@ class Reward(Section, frozen=True):
 class Eval(Section, frozen=True):
     dataset: str | None = setting(None, "data to evaluate on, in place of the task's suites", old="eval_dataset")
     steps: int = setting(-1, "steps between evaluations; -1 leaves the first and the last", old="eval_steps")
+    every_ratio: float = setting(
+        0.0, "above 0, the share of the run's steps between evaluations", SHARE, alias="eval_every_ratio"
+    )
     temperature: float = setting(
         0.6, "the temperature of the answers that are sampled", NOT_NEGATIVE, old="eval_temperature"
     )
@@ -136,3 +146,6 @@ class Eval(Section, frozen=True):
     only: bool = setting(False, "evaluate the initial model and exit", alias="eval_only")
     dump_path: str | None = setting(None, "the folder for the answers; unset, eval/ in the run", alias="eval_dump_path")
     split: str = setting("train", "the split to evaluate on", old="eval_split", refused="give the eval suite a split")
+
+    def interval(self, total_steps: int) -> int:
+        return max(1, round(total_steps * self.every_ratio)) if self.every_ratio else self.steps

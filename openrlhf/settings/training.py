@@ -46,6 +46,7 @@ class Train(Section, frozen=True):
 
 class Checkpoints(Section, frozen=True):
     save_steps: int = setting(50, "steps between checkpoints; -1 is never", old="save_steps")
+    save_on_eval: bool = setting(False, "also save a checkpoint after each evaluation", alias="save_on_eval")
     max_num: int = setting(3, "how many checkpoints are kept", COUNT, old="max_ckpt_num")
     max_mem: float = setting(math.inf, "the gigabytes that checkpoints may fill", old="max_ckpt_mem")
     save_hf: bool = setting(False, "add a model that transformers loads to each checkpoint", old="save_hf_ckpt")
@@ -56,22 +57,25 @@ class Checkpoints(Section, frozen=True):
     load_enable: bool = setting(
         False, "resume from the newest checkpoint, as a task always does", old="load_checkpoint"
     )
-
     path: str = setting(
         "./ckpt/checkpoints_ppo_ray",
-        "the folder for checkpoints",
+        "the folder for checkpoints; with a task, only the run folder",
         old="ckpt_path",
-        refused="checkpoints go to checkpoints/ in --run_dir",
+        in_files=False,
     )
     output_dir: str = setting(
-        "./ckpt", "the folder for the trained model", old="save_path", refused="the model goes to final/ in --run_dir"
+        "./ckpt",
+        "the folder for the trained model; with a task, a link to final/ beside it",
+        old="save_path",
+        in_files=False,
     )
+
     disable_ds: bool = setting(False, "leave DeepSpeed's state out of them", old="disable_ds_ckpt", refused=NO_TASK)
 
 
 class Wandb(Section, frozen=True):
     enable: bool = setting(False, "log to W&B with the key in WANDB_API_KEY")
-    key: str | None = setting(None, "log to W&B with this key", old="use_wandb", secret=True)
+    key: str | None = setting(None, "log to W&B with this key; 0 turns W&B off", old="use_wandb", secret=True)
     org: str | None = setting(None, "the user or team that owns the project", old="wandb_org")
     project: str = setting("openrlhf_train_ppo", "the project that the run joins", old="wandb_project")
     group: str | None = setting(None, "the group that the run joins", old="wandb_group")

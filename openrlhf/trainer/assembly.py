@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,7 +25,7 @@ from openrlhf.trainer.rollout_engines import EngineGroup, LockstepEngines, Strea
 from openrlhf.trainer.text_critic import TextCritic
 from openrlhf.trainer.worker_group import WorkerGroup
 from openrlhf.utils.errors import UsageError
-from openrlhf.utils.pretrained import text_tokenizer
+from openrlhf.utils.pretrained import is_encoder, text_tokenizer
 from openrlhf.workers.export import template_file
 
 _FAILED_WRITE = re.compile(r"No space left|quota exceeded|failed writing file|unexpected pos|iostream error")
@@ -37,6 +38,7 @@ class Models:
         self._args, self.tokenizer = job.args, tokenizer
         self._templates = {name: spec.chat_template for name, spec in job.policies.items()}
         self._groups: dict[str, WorkerGroup] = {}
+        self._earlier_steps = Counter({CRITIC: job.critic_warmup_steps})
         steps = max(1, planned_steps(job.args, len(job.prompts(0))))
         size = vocabulary_size(tokenizer)
         starting = {name: _start_engines(reservation, name, spec.model, size) for name, spec in job.policies.items()}
@@ -70,7 +72,11 @@ class Models:
                 start(f"{name}.reference", spec.model)
         if CRITIC in reservation.ranks:
             self._updates[CRITIC] = job.text_critic_updates or updates
-            start(CRITIC, settled(job.args.critic.model_name_or_path), steps * self._updates[CRITIC])
+            path = settled(job.args.critic.model_name_or_path)
+            config = AutoConfig.from_pretrained(path, trust_remote_code=job.args.trust_remote_code)
+            # Rows that are joined end to end would be one text to an encoder.
+            unpacked = {"ds.packing_samples": False} if is_encoder(config) else {}
+            start(CRITIC, path, (steps + job.critic_warmup_steps) * self._updates[CRITIC], **unpacked)
         ray.get(loading)
         for group in self._groups.values():
             group.finish_loading()
@@ -81,9 +87,7 @@ class Models:
         critic = self._groups.get(CRITIC)
         self.text_critic = None
         if critic and job.text_critic_updates:
-            path = settled(job.args.critic.model_name_or_path)
-            context = context_length(AutoConfig.from_pretrained(path, trust_remote_code=job.args.trust_remote_code))
-            self.text_critic = TextCritic(critic, text_tokenizer(path), context)
+            self.text_critic = TextCritic(critic, text_tokenizer(path), context_length(config))
         self.learners = {
             name: Learner(
                 self._groups[name],
@@ -127,10 +131,11 @@ class Models:
 
     def set_schedules(self, steps: int, first_steps: int) -> dict[str, float]:
         """Lay them over a run of `steps` that began as one of `first_steps`. Returns each model's next rate."""
-        return {
-            name: self._groups[name].run("set_schedule", steps * updates, first_steps * updates)[0]
-            for name, updates in self._updates.items()
-        }
+        rates = {}
+        for name, updates in self._updates.items():
+            lengths = [(length + self._earlier_steps[name]) * updates for length in (steps, first_steps)]
+            rates[name] = self._groups[name].run("set_schedule", *lengths)[0]
+        return rates
 
     def export(self, folder: Path) -> None:
         with _writing():

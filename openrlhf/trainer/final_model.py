@@ -8,14 +8,23 @@ from pathlib import Path
 
 from openrlhf.run_folder.files import atomic_folder
 from openrlhf.run_folder.saved_models import find_saved
+from openrlhf.settings import Settings
 from openrlhf.terminal.display import headline_figures
 from openrlhf.utils.errors import RunError
 
 
-def write_final(run_dir: Path, export: Callable[[Path], None]) -> None:
+def link_final(run_dir: Path, args: Settings) -> None:
+    """`ckpt.output_dir` is a second name for `final/`. Like that, it is a folder only while the run is finished."""
+    link = run_dir / Path(args.ckpt.output_dir).name
+    if args.ckpt.output_dir != Settings().ckpt.output_dir and link.name != "final" and not link.is_symlink():
+        link.symlink_to("final", target_is_directory=True)
+
+
+def write_final(run_dir: Path, args: Settings, export: Callable[[Path], None]) -> None:
     try:
         with atomic_folder(run_dir / "final") as folder:
             export(folder)
+        link_final(run_dir, args)
     except OSError as error:
         raise RunError(f"{run_dir / 'final'} could not be written: {error}. The same command resumes.") from error
 

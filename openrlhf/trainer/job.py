@@ -65,6 +65,13 @@ class Job:
         names = [*(spec.model for spec in specs), self.args.critic.model_name_or_path]
         return list(dict.fromkeys(filter(None, names)))
 
+    @property
+    def critic_warmup_steps(self) -> int:
+        """Those that come before step 1. Any others are the run's own first steps."""
+        options = self.args.c3
+        is_first = options.warmup_first and self.text_critic_updates and self.args.max_steps != 0
+        return options.critic_warmup_steps if is_first else 0
+
     def prompts(self, epoch: int) -> list[object]:
         prompts: list[object] = []
         for plugin in self.plugins:

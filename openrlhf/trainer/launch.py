@@ -15,6 +15,7 @@ from openrlhf.terminal.display import Terminal, quiet_terminal
 from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.trainer.cluster import Reservation, cluster_nodes, is_lost_process, ray_session
 from openrlhf.trainer.continuation import plan_continuation
+from openrlhf.trainer.final_model import link_final
 from openrlhf.trainer.job import Job
 from openrlhf.trainer.placement import Node, Placement
 from openrlhf.trainer.resume import is_finished
@@ -33,6 +34,7 @@ def run_job(job: Job, signals: StopSignals, secrets: list[str]) -> int:
     with hold(job.run_dir):
         if is_finished(job):
             write_outcome(job.run_dir, Outcome(state="finished"))  # It may have been killed just before it said so.
+            link_final(job.run_dir, job.args)
             print(f"This run has finished. The model is in {job.run_dir / 'final'}")
             return 0
         return with_outcome(job.run_dir, secrets, lambda: _run(job, signals, secrets))

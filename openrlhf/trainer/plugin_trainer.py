@@ -11,6 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from openrlhf.run_folder.files import StepFile
+from openrlhf.settings import Settings
 from openrlhf.terminal.display import Terminal
 from openrlhf.terminal.stop_signals import StopSignals
 from openrlhf.trainer.assembly import Models
@@ -18,6 +19,7 @@ from openrlhf.trainer.batch_feed import BatchFeed, Position, planned_steps, runn
 from openrlhf.trainer.best_keeper import BestKeeper
 from openrlhf.trainer.checkpoints import Checkpoints, TrainerState
 from openrlhf.trainer.continuation import Continuation
+from openrlhf.trainer.critic_warmup import warm_up_critic
 from openrlhf.trainer.divergence import DivergedError, DivergenceWatch
 from openrlhf.trainer.final_model import closing_lines, write_final
 from openrlhf.trainer.job import Job
@@ -62,11 +64,12 @@ class PluginTrainer:
             stack.enter_context(self.terminal.progress(self.step, total))
             if self.step == 0:
                 self._record(self._evaluate({}), None)
+                warm_up_critic(self._job, self._batches, self._give_advantages, self.terminal)
             signals.defer()
             try:
-                for batch, position in stack.enter_context(closing(self._batches())):
+                for batch, position in stack.enter_context(closing(self._batches(self.args, self._position))):
                     schedules.prepare(batch.step)
-                    self._take_step(batch, position, is_last=batch.step == total)
+                    self._take_step(batch, position, total)
                     if signals.exit_status is not None and self.step < total:
                         self.terminal.say(f"Stopped by a signal. {self._save_to_resume()}")
                         return signals.exit_status
@@ -78,17 +81,10 @@ class PluginTrainer:
                 raise RunError(f"training has diverged: {error} No model was saved. {kept}".strip()) from error
         return 0
 
-    def _take_step(self, batch: Batch, position: Position, is_last: bool) -> None:
-        args, metrics = self.args, batch.metrics
+    def _take_step(self, batch: Batch, position: Position, total: int) -> None:
+        args, metrics, is_last = self.args, batch.metrics, batch.step == total
         started = time.perf_counter() - metrics.pop("timing/waiting")
-        rows = {name: _rows_of(batch.groups, name) for name in self.learners}
-        with _timed(metrics, "make_experience"):
-            for plugin in self._job.plugins:
-                plugin.rewards(batch)
-            for name, learner in self.learners.items():
-                learner.annotate(rows[name])
-            for plugin in self._job.plugins:
-                plugin.advantages(batch)
+        rows = self._give_advantages(batch)
         with _timed(metrics, "ppo_train"):
             for name, learner in self.learners.items():
                 figures = learner.update(rows[name], batch.step, step_seed(args.train.seed, batch.step))
@@ -105,18 +101,31 @@ class PluginTrainer:
         with _timed(metrics, "broadcast"):
             self._sync(check=_is_due(self.step, args.rollout.sync_check_steps))
         metrics["timing/step_total"] = time.perf_counter() - started
-        if is_last or _is_due(self.step, args.eval.steps):
+        if is_evaluated := is_last or _is_due(self.step, args.eval.interval(total)):
             self._evaluate(metrics)
         # The row is written first: a resume forgets rows beyond its checkpoint, but could not make up a missing one.
         self._record(metrics, batch)
         # Weights that give no finite loss must not push out the checkpoints from before.
         interval = args.ckpt.save_steps
         is_due = interval > 0 and self.step // interval > self._saved_step // interval
+        is_due |= is_evaluated and args.ckpt.save_on_eval
         if self._watch.is_healthy and (self._best.is_best(self.step, metrics) or is_due):
             self._save()
 
-    def _batches(self) -> Generator[tuple[Batch, Position], None, None]:
-        feed = BatchFeed(self.args, self._job.prompts, self._sample, self._position)
+    def _give_advantages(self, batch: Batch) -> dict[str, list[Experience]]:
+        """Returns each policy's rows. A critic that reads whole texts learns meanwhile."""
+        rows = {name: batch.rows_of(name) for name in self.learners}
+        with _timed(batch.metrics, "make_experience"):
+            for plugin in self._job.plugins:
+                plugin.rewards(batch)
+            for name, learner in self.learners.items():
+                learner.annotate(rows[name])
+            for plugin in self._job.plugins:
+                plugin.advantages(batch)
+        return rows
+
+    def _batches(self, args: Settings, start: Position) -> Generator[tuple[Batch, Position], None, None]:
+        feed = BatchFeed(args, self._job.prompts, self._sample, start)
 
         def generate() -> tuple[Batch, Position] | None:
             timing: dict[str, float] = {}
@@ -126,7 +135,7 @@ class PluginTrainer:
                 drawn[0].metrics |= timing
             return drawn
 
-        return running_ahead(generate, self.args.train.async_queue_size if self.args.train.async_enable else 0)
+        return running_ahead(generate, args.train.async_queue_size if args.train.async_enable else 0)
 
     def _sample(self, prompts: Sequence[object], seed: int) -> list[Group]:
         groups: list[Group] = []
@@ -178,7 +187,7 @@ class PluginTrainer:
             return
         if not any(value for row in rows for key, value in row.items() if key.endswith("rows_trained")):
             self.terminal.warn("no step had a response to learn from, so the model is as it was")
-        write_final(self.run_dir, self._models.export)
+        write_final(self.run_dir, self.args, self._models.export)
         if self.args.ckpt.save_steps > 0 and self._saved_step != self.step:
             try:
                 self._save()  # An extension goes on from it. It comes second, since the model matters more.
@@ -225,10 +234,6 @@ class PluginTrainer:
         for plugin, own in zip(self._job.plugins, state["plugins"], strict=True):
             plugin.load_state_dict(own)
         self.terminal.say(f"Resuming from step {self.step}")
-
-
-def _rows_of(groups: Sequence[Group], policy: str) -> list[Experience]:
-    return [row for group in groups for row, owner in zip(group.rows, group.policies, strict=True) if owner == policy]
 
 
 def _is_due(step: int, interval: int) -> bool:

@@ -48,6 +48,10 @@ class Batch:
     """Generated for this step, and left out by dynamic filtering."""
     metrics: dict[str, float] = field(default_factory=dict)
 
+    def rows_of(self, policy: str) -> list[Experience]:
+        owned = (pair for group in self.groups for pair in zip(group.rows, group.policies, strict=True))
+        return [row for row, owner in owned if owner == policy]
+
 
 class TrainerPlugin:
     """Override any hook. Plugins run in the driver, in order, each on the result of those before it."""

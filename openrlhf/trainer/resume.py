@@ -47,6 +47,8 @@ MAY_CHANGE_ON_RESUME = (
     "*reward.patience",
     "*reward.max_error_rate",
 )
+KEPT_OVER_THE_TASK = ("data.exclude_eval_prompts",)
+"""A run goes on with its own value whatever its task now says, since shipped tasks have gained these."""
 _UPLOAD = re.compile(r'"/[^"]*/working_dir_files/[^/"]+/')
 _OWN_FILES = ("metrics.jsonl", "checkpoints", "final", "finals", "task.yaml", "roles.json")
 
@@ -104,7 +106,7 @@ def check_longer(job: Job, saved: RunRecord) -> None:
 def _changes(saved: RunRecord, now: RunRecord, may_reshard: bool) -> list[str]:
     fixed = () if may_reshard else (*_SHAPE_THE_STATE, *["ds.enable_sleep"] * (now["config"]["ds.zero_stage"] == 3))
     ignored = [pattern for pattern in MAY_CHANGE_ON_RESUME if pattern not in fixed]
-    ignored += [key for name in (*LENGTH, *LAYOUT) for key in _task_keys(name)]
+    ignored += [key for name in (*LENGTH, *LAYOUT, *KEPT_OVER_THE_TASK) for key in _task_keys(name)]
     # A server may move, but a reward function is part of the experiment.
     if not any(str(run["config"]["reward.remote_url"]).endswith(".py") for run in (saved, now)):
         ignored.append("*reward.remote_url")

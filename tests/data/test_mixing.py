@@ -55,3 +55,10 @@ def test_an_epoch_has_every_row_keeps_to_the_weights_and_is_repeatable(sets, mod
     assert set(epoch) == {row for one_set in rows.values() for row in one_set}
     for name, count in Counter(name for name, _ in epoch).items():
         assert count == pytest.approx(len(epoch) * weights[name] / sum(weights.values()), abs=1.5)
+
+
+@pytest.mark.parametrize(("mode", "is_fixed"), [("concat", True), ("interleave", True), ("merge_epoch", False)])
+def test_a_capped_epoch_has_the_same_rows_unless_it_is_mixed_anew(mode, is_fixed):
+    mix, sets = Mix(mode, {"a": 1, "b": 1}, 42, True), {"a": range(50), "b": range(50, 100)}
+    first, second = (mix.epoch(sets, index, 0, 20) for index in (0, 1))
+    assert len(first) == len(second) == 20 and first != second and (set(first) == set(second)) == is_fixed
