@@ -6,6 +6,8 @@ import contextlib
 import itertools
 import sys
 import tempfile
+import textwrap
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -25,8 +27,9 @@ def diagnose(
     seed: Annotated[int, typer.Option(help="Seeds the sampling.")] = 0,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: a file in RUN.")] = None,
 ) -> None:
-    """Measure the credit of each role or turn: its fidelity, within-context variance and influence, by replays."""
+    """Measure the credit of each role or turn by replays, and advise an algorithm and a fan-out."""
     from c3.cli.task_questions import load_questions, open_scorer
+    from c3.evaluation.advice import advise
     from c3.evaluation.display import print_roles
     from c3.evaluation.folder import write_versioned
     from c3.evaluation.models import find_run, load_critic
@@ -75,9 +78,18 @@ def diagnose(
             print("note: MAPPO's fidelity needs its critic; train with --critic.save_value_network", file=sys.stderr)
         sampler = model.sampler(stack)
         replayer = Replayer(team, sampler, scorer, sampling, algorithm, candidates, replays, seed, critic, opened)
-        roles = replayer.diagnose(chosen)
+        roles, evidence = replayer.diagnose(chosen), replayer.evidence(chosen)
 
+    components = evidence.components()
+    for (name, _), signal, tokens in zip(team.decisions, components.signal, components.tokens, strict=True):
+        if name in roles:
+            roles[name] |= {"signal": signal if any(evidence.remaining) else None, "tokens": tokens}
+    advice = advise(evidence, team, max(rollout.n_samples_per_prompt, 2))
     sizes = {"questions": len(chosen), "candidates": candidates, "replays": replays, "seed": seed}
     print_roles(roles)
-    write_versioned(output, {"algorithm": algorithm, "step": subject.step, **sizes, "roles": roles})
+    write_versioned(
+        output, {"algorithm": algorithm, "step": subject.step, **sizes, "roles": roles, "advice": asdict(advice)}
+    )
     print(f"The figures are in {output}")
+    flags = [f"--{name} {value}" for name, value in advice.settings.items()]
+    print(f"\nAdvice: {' '.join(flags) or 'none'}\n{textwrap.fill(advice.reason, 100)}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from c3.credit.components import Evidence, Judged
 from c3.credit.critics import state_text
 from c3.data.question import Question
 from c3.evaluation.diagnostics import Bucket, Candidate, advantages, fidelity, influence, variance
@@ -47,6 +48,18 @@ class Replayer:
                     failed = [result.status != "ok" for _, node in reached for result in node.results]
                     figures[name]["call_failure_rate"] = fmean(failed) if failed else None
         return figures
+
+    def evidence(self, questions: Sequence[Question]) -> Evidence:
+        """What remains of the reward's variance at each decision, from the contexts that training would sample."""
+        trees = self._grow(questions, (self.candidates,), self.sampling, derive_seed(self.seed, "evidence"), ())
+        evidence = Evidence.none(len(self.team.decisions)).after([Judged.of(t, self.team, t.rewards) for t in trees])
+        lines = [(question, tree.path(tree.leaves[0])) for question, tree in zip(questions, trees, strict=True)]
+        for decision in range(1, len(self.team.decisions)):
+            reached = [(asked, line[: n.depth]) for asked, line in lines for n in line if self._decision(n) == decision]
+            asked, contexts = [question for question, _ in reached], [context for _, context in reached]
+            returns = [tree.rewards for tree in self._continue(asked, contexts, decision, self.candidates, "evidence")]
+            evidence = evidence.with_replays(decision, returns + [[]] * (len(questions) - len(reached)))
+        return evidence
 
     def _figures(self, buckets: Sequence[Bucket]) -> dict[str, float | None]:
         figures: dict[str, float | None] = dict.fromkeys(
@@ -125,7 +138,7 @@ class Replayer:
         )
 
     def _decision(self, node: Node) -> int | None:
-        return self.team.decision(node.round * len(self.team.roles) + self.team.names.index(node.role), node.turn)
+        return self.team.decision(self.team.slot(node), node.turn)
 
     def _reply(self, nodes: Sequence[Node]) -> list[str]:
         """The cleaned text of the first later message whose writer has seen the first of `nodes`, if there is one."""

@@ -29,7 +29,8 @@ class Rollout:
     """What the episodes of one batch share."""
 
     team: Team
-    fanout: Fanout
+    fanouts: Sequence[Fanout]
+    """One a question."""
     samplers: Mapping[str, Sampler]
     sampling: Sampling
     environments: Environments | None
@@ -43,6 +44,7 @@ class GrowingTree:
 
     def __init__(self, rollout: Rollout, index: int, question: Question, seed: int, given: Sequence[Node]) -> None:
         self.rollout, self.index, self.question, self.seed, self.given = rollout, index, question, seed, given
+        self.fanout = rollout.fanouts[index]
         self.schedule = Schedule(rollout.team, question, rollout.samplers, rollout.sampling, rollout.environments)
         self.nodes: dict[tuple[int, ...], Node] = {}
         self.posed = question
@@ -76,8 +78,7 @@ class GrowingTree:
                 self._decide(replace(state, context=state.shown), own)
 
     def _alternatives(self, decision: int | None) -> int:
-        fanout = self.rollout.fanout
-        return 1 if decision is None or decision >= len(fanout) else fanout[decision]
+        return 1 if decision is None or decision >= len(self.fanout) else self.fanout[decision]
 
     def _decide(self, state: State, environments: Mapping[int, Environment | None]) -> None:
         """Sample one alternative for each environment, which is given by its place among the siblings."""

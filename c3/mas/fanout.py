@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from c3.errors import InputError
 
 Fanout = tuple[int, ...]
+AUTO = "auto"
 
 
 def parse_fanout(value: str | int | Sequence[int | str]) -> Fanout:
@@ -31,9 +32,9 @@ def resolve_fanout(
     """The fan-out for `budget` episodes a question. `replay` is true for C3 without its no-replay ablation.
 
     Without replay `value` is unused, so that one task file serves every algorithm. Multi-turn episodes have up to
-    `decisions` points to branch at, of which a fan-out may name only the first.
+    `decisions` points to branch at, of which a fan-out may name only the first. For `auto` it gives the largest tree.
     """
-    if not replay or (value is None and roles == 1):
+    if not replay or value == AUTO or (value is None and roles == 1):
         return independent(budget, roles)
     if value is None:
         if (roles, budget) == (2, 8):

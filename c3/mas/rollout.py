@@ -53,12 +53,15 @@ def grow_trees(
     *,
     given: Sequence[Sequence[Node]] = (),
     environment_seed: int | None = None,
+    fanouts: Sequence[Fanout] = (),
 ) -> list[Tree]:
     """One judged tree a question, in order. `fanout` holds the alternatives at each decision, and 1 beyond its end.
 
     A tree's draws depend on `seed` and its question's id, not on the rest of the batch, so give each step its own
-    seed. `given` replays: for each question, the first messages of all its episodes.
+    seed. `given` replays: for each question, the first messages of all its episodes. `fanouts` gives each question a
+    fan-out of its own.
     """
+    fanouts = fanouts or [fanout] * len(questions)
     samplers = dict.fromkeys(team.names, sampler) | dict(services.samplers)
     waits = services.environments is not None or services.samplers or any(role.retries for role in team.roles)
     admission: Admission = "lockstep" if not waits else "waves" if services.repeatable else "free"
@@ -67,7 +70,7 @@ def grow_trees(
     grown: list[Tree] = []
 
     async def grow(judge: Judge) -> None:
-        rollout = Rollout(team, fanout, samplers, sampling, services.environments, Dispatcher(admission), judge)
+        rollout = Rollout(team, fanouts, samplers, sampling, services.environments, Dispatcher(admission), judge)
         repeats: Counter[str] = Counter()
         trees = []
         for index, question in enumerate(questions):
@@ -95,4 +98,4 @@ async def _judged(tree: GrowingTree, judge: Judge) -> Tree:
     for path, node in tree.nodes.items():
         node.id, node.parent = ids[path], ids.get(path[:-1])
     nodes = [tree.nodes[path] for path in paths]
-    return Tree(tree.posed, nodes, verifier_calls=sum(map(judge.was_asked, nodes)))
+    return Tree(tree.posed, nodes, verifier_calls=sum(map(judge.was_asked, nodes)), fanout=tree.fanout)

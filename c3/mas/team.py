@@ -14,6 +14,7 @@ from c3.mas.roles import Role
 from c3.tasks.task import Task
 
 if TYPE_CHECKING:
+    from c3.mas.tree import Node
     from openrlhf.settings import Settings
 
 
@@ -64,9 +65,21 @@ class Team:
         suffixes = [f", round {number + 1}" for number in range(self.rounds)] if self.rounds > 1 else [""]
         return [(role.name + suffix, role) for suffix in suffixes for role in self.roles]
 
+    @property
+    def untrained_decisions(self) -> set[int]:
+        return {index for index, (_, role) in enumerate(self.decisions) if role.agent}
+
     def decision(self, slot: int, turn: int) -> int | None:
         """The index in `decisions` of a role's `turn` in the team's `slot`, if it is one."""
         return turn if len(self.roles) == 1 else None if turn else slot
+
+    def slot(self, node: Node) -> int:
+        """How many times a role had been given the floor before this message's role was."""
+        return node.round * len(self.roles) + self.names.index(node.role)
+
+    def last_decision(self, node: Node) -> int:
+        """The index in `decisions` of this message, or of the one with which its role took the floor."""
+        return node.turn if len(self.roles) == 1 else self.slot(node)
 
     def turn_limit(self, role: Role) -> int:
         return role.max_turns or self.max_turns

@@ -130,6 +130,8 @@ class Tree:
     verifier_calls: int = 0
     version: int = FORMAT_VERSION
     """A tree that was read from a file is written back as it was."""
+    fanout: tuple[int, ...] = ()
+    """What was planned, though episodes may end before they branch. It is not saved."""
 
     @property
     def parents(self) -> list[int | None]:

@@ -48,7 +48,7 @@ def placement_warnings(config: Mapping[str, object], defaults: Mapping[str, obje
 
 def _method_rules(config: Mapping[str, object], args: Settings, method: Method) -> list[Rule]:
     algorithm, options = method.algorithm, args.c3
-    has_q = algorithm == "c3" and options.credit_variant != "reward_only"
+    has_q = algorithm == "c3" and options.credit_variant in ("value_assisted", "value_only")
     no_critic = f"{algorithm} has no critic here"
     critic = "critic.adam.* critic.muon.* critic.optim critic.*lr_* critic.max_norm critic.value_clip critic.num_*"
     standardises = not args.algo.advantage.no_std_norm
@@ -58,6 +58,7 @@ def _method_rules(config: Mapping[str, object], args: Settings, method: Method) 
         ("algo.advantage.estimator", algorithm in TEAM_ALGORITHMS, f"{algorithm} gives a team its credit"),
         ("c3.magrpo_*", algorithm != "magrpo", f"{algorithm} is not MAGRPO"),
         ("c3.mappo_*", algorithm != "mappo", f"{algorithm} is not MAPPO"),
+        ("c3.baseline_mode", method.is_pooled, "pooled credit has its own baseline"),
         ("c3.q_*", not has_q, "there is no Q critic"),
         ("c3.va_alpha", not has_q or options.credit_variant != "value_assisted", "the credit is not value_assisted"),
         (

@@ -134,7 +134,7 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
         if not args.plan_for:
             services.check_endpoints()
         if services.environments and questions:
-            services.check_environment(questions[0], forks=max(method.fanout[1:], default=1) > 1)
+            services.check_environment(questions[0], forks=method.forks and len(team.decisions) > 1)
         if args.dry_run:
             services.close()
             plugin.data.skipped.extend(rehearse_scoring(args, questions, data.verifiers))
@@ -172,9 +172,10 @@ def plan_lines(job: Job) -> list[str]:
         "Eval suites": ", ".join(f"{name} ({len(rows)} rows)" for name, rows in data.eval.items()) or "none read",
         "Verifiers": ", ".join(dict.fromkeys(spec.name for spec in data.verifiers)) or "not known",
         "Roles": ", ".join(
-            f"{name} x{count}" + (f" ({role.agent.kind})" if role.agent else "")
+            (name if method.is_adaptive else f"{name} x{count}") + (f" ({role.agent.kind})" if role.agent else "")
             for (name, role), count in zip(plugin.team.decisions, method.fanout, strict=False)
         ),
+        **({"Fan-out": "chosen for each tree"} if method.is_adaptive else {}),
         **({"Episodes": f"up to {plugin.team.most_messages} messages"} if plugin.team.is_multi_turn else {}),
         "Algorithm": f"{method.algorithm}, learning rate {args.actor.adam.lr:g}, KL {args.algo.kl.init_coef:g}",
         "Steps": f"{steps}, each of {args.rollout.batch_size} prompts x {args.rollout.n_samples_per_prompt} samples",

@@ -11,7 +11,7 @@ from pathlib import Path
 from c3.credit.group import GROUP_ESTIMATORS
 from c3.data.paths import find_path, resolve_model
 from c3.errors import InputError, nearest
-from c3.mas.fanout import Fanout, independent, resolve_fanout
+from c3.mas.fanout import AUTO, Fanout, independent, resolve_fanout
 from c3.mas.roles import Role
 from c3.mas.team import Team
 from c3.tasks.documents import read_document
@@ -37,6 +37,13 @@ class Method:
     """The settings that follow from all this, such as the critic's."""
     lone: tuple[str, ...] = ()
     """The decisions that C3 would have nothing to compare with."""
+    is_pooled: bool = False
+    is_adaptive: bool = False
+    """Whether each tree gets a fan-out of its own. `fanout` is then the largest."""
+
+    @property
+    def forks(self) -> bool:
+        return self.is_adaptive or max(self.fanout[1:], default=1) > 1
 
     def warnings(self) -> list[str]:
         if self.algorithm != "c3" or self.fanout == independent(self.fanout[0], len(self.fanout)):
@@ -51,6 +58,13 @@ def settle_method(args: Settings, team: Team) -> Method:
     if args.algo.advantage.normalize_each_reward:
         _check_decoupling(args, team, algorithm)
     replay = algorithm == "c3" and not args.c3.no_replay
+    is_pooled, is_adaptive = algorithm == "c3" and args.c3.credit_variant == "pooled", replay and args.c3.fanout == AUTO
+    if is_adaptive and not is_pooled:
+        raise InputError(
+            "auto leaves messages without siblings, so it needs c3.credit_variant pooled", field="c3_fanout"
+        )
+    if is_adaptive and args.rollout.batch_size < 2:
+        raise InputError("c3.fanout auto compares questions, so it needs at least 2", field="rollout.batch_size")
     decisions = len(team.decisions) if team.is_multi_turn else 0
     fanout = resolve_fanout(args.c3.fanout, roles=len(team.roles), budget=budget, replay=replay, decisions=decisions)
     rows = most_rows(team, fanout, team.trained)
@@ -73,7 +87,8 @@ def settle_method(args: Settings, team: Team) -> Method:
     updates = _text_critic_updates(args, algorithm, sum(rows.values()))
     critic = _critic_settings(args, algorithm, next(iter(policies.values())).model)
     horizon = _kl_horizon(args, sum(rows.values()) / len(policies), len(team.roles))
-    return Method(algorithm, fanout, policies, routes, updates, critic | horizon, _lone(team, fanout))
+    lone = () if is_pooled else _lone(team, fanout)
+    return Method(algorithm, fanout, policies, routes, updates, critic | horizon, lone, is_pooled, is_adaptive)
 
 
 def most_rows(team: Team, fanout: Fanout, roles: Iterable[Role]) -> dict[str, int]:
@@ -118,7 +133,7 @@ def _check_decoupling(args: Settings, team: Team, algorithm: str) -> None:
 
 
 def _has_q_critic(args: Settings, algorithm: str) -> bool:
-    return algorithm == "c3" and args.c3.credit_variant != "reward_only"
+    return algorithm == "c3" and args.c3.credit_variant in ("value_assisted", "value_only")
 
 
 def _critic_settings(args: Settings, algorithm: str, policy_model: str) -> dict[str, object]:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, Any
 
 from c3.credit.ledger import ledger_entry
@@ -24,6 +25,7 @@ from c3.training.episode_services import EpisodeServices
 from c3.training.epochs import epoch_prompts
 from c3.training.length_shaping import shape_lengths
 from c3.training.method import TEAM_ALGORITHMS, Method
+from c3.training.pooling import Pooling
 from c3.training.reward_parts import normalise_each_reward
 from c3.training.scoring import ErrorWatch
 from c3.verifiers.hooks import with_group_rewards
@@ -63,6 +65,7 @@ class TaskPlugin(TrainerPlugin):
         self.services = self._episode_services.open(repeatable=self._is_repeatable(), frozen=trainer.frozen)
         budget = math.prod(self.method.fanout) if self.team.is_multi_turn else None
         self.team_credit = TeamCredit(trainer, self.method.algorithm, budget)
+        self.pooling = Pooling(self.args, self.team) if self.method.is_pooled else None
         self.ledger = StepFile(trainer.run_dir / "budget_ledger.jsonl")
         self.answers_dir = trainer.run_dir / Path(self.args.eval.dump_path or "eval").expanduser()
 
@@ -80,8 +83,17 @@ class TaskPlugin(TrainerPlugin):
         from c3.training.experiences import tree_group
 
         self._episode_services.drop_prefixes()
+        fanouts = self.pooling.fanouts(len(prompts), seed) if self.pooling and self.method.is_adaptive else ()
         trees = grow_trees(
-            prompts, self.team, self.method.fanout, self.sampler, self.scorer, self.sampling, seed, self.services
+            prompts,
+            self.team,
+            self.method.fanout,
+            self.sampler,
+            self.scorer,
+            self.sampling,
+            seed,
+            self.services,
+            fanouts=fanouts,
         )
         self.errors.add((verdict for tree in trees for verdict in tree.verdicts), math.prod(self.method.fanout))
         usual = self.sampling.temperature
@@ -108,9 +120,9 @@ class TaskPlugin(TrainerPlugin):
         learners = self.trainer.learners
         if self.method.algorithm in TEAM_ALGORITHMS:
             outcomes = [outcome(group, learners, self.args.reward.clip_range) for group in batch.groups]
-            credits, critic_metrics = self.team_credit.assign(outcomes, batch.step)
+            credits, figures = (self.pooling or self.team_credit).assign(outcomes, batch.step)
             copy_credits_to_tokens(batch.groups, credits)
-            batch.metrics |= critic_metrics
+            batch.metrics |= figures
             self._report_clipping(batch, map(leaf_rewards, batch.groups))
         else:
             (learner,) = learners.values()
@@ -177,7 +189,7 @@ class TaskPlugin(TrainerPlugin):
                     epoch=batch.epoch,
                     algorithm=method.algorithm,
                     roles=self.team.names,
-                    fanout=method.fanout,
+                    fanout=mode(tree.fanout for tree in trees) if method.is_adaptive else method.fanout,
                 )
             )
         if self.args.logger.rollout_steps and step % self.args.logger.rollout_steps == 0:
@@ -194,10 +206,14 @@ class TaskPlugin(TrainerPlugin):
             self.trainer.terminal.warn(f"step {step}: {rate:.0%} of the responses were cut off at {limit}{unanswered}")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"q_offset": self.team_credit.q_offset}
+        return {"q_offset": self.team_credit.q_offset} | (
+            {"evidence": self.pooling.state_dict()} if self.pooling else {}
+        )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.team_credit.q_offset = state["q_offset"]
+        if self.pooling and "evidence" in state:
+            self.pooling.load_state_dict(state["evidence"])
         self.ledger.keep_through(self.trainer.step)
 
     def close(self) -> None:

@@ -66,6 +66,7 @@ class TeamCredit:
 
     def _c3(self, outcomes: Sequence[Outcome], step: int) -> tuple[list[Credits], dict[str, float]]:
         options = self.args.c3
+        assert options.credit_variant != "pooled"
         texts = self._value_nodes(outcomes, q_text, options.q_max_len, self._probability) if self.critic else []
         credits = [
             c3_credit(

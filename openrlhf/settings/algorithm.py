@@ -75,9 +75,16 @@ class Teams(Section, frozen=True):
     )
     model_pattern: str | None = setting(None, "a model name with {role} in it", alias="pretrain_by_role_pattern")
     share_thinking: bool = setting(False, "teammates and critics read a role's thinking too", alias="share_thinking")
-    fanout: str | None = setting(None, "alternatives per role, such as 2,4", alias="c3_fanout", metavar="LIST")
-    credit_variant: Literal["reward_only", "value_assisted", "value_only"] = setting(
-        "reward_only", "how the Q critic enters", alias="c3_credit_variant"
+    fanout: str | None = setting(
+        None,
+        "alternatives per role, such as 2,4; auto follows pooled credit's measurements",
+        alias="c3_fanout",
+        metavar="LIST",
+    )
+    credit_variant: Literal["reward_only", "value_assisted", "value_only", "pooled"] = setting(
+        "reward_only",
+        "the baseline: siblings, a Q critic, or pooled over siblings, question and batch",
+        alias="c3_credit_variant",
     )
     va_alpha: float = setting(1.0, "the share of Q in value_assisted's baseline", SHARE, alias="c3_va_alpha")
     baseline_mode: Literal["loo", "full_mean"] = setting("loo", "the siblings' baseline", alias="c3_baseline_mode")

@@ -5,13 +5,17 @@ Each turn is a choice of two messages, with one logit for each turn and each cou
 """
 
 import functools
+import itertools
 import math
 
 import numpy as np
 import pytest
 
+from c3.credit.allocation import probes
+from c3.credit.components import Components, Judged
 from c3.credit.counterfactual import c3_credit
 from c3.credit.magrpo import magrpo_credit
+from c3.credit.pooled import pooled_credit
 from c3.mas.rollout import Services, grow_trees
 from c3.mas.sampler import Sampling
 from c3.mas.team import Team
@@ -89,3 +93,18 @@ def test_it_would_not_if_uneven_trees_were_credited_like_even_ones():
 def test_independent_episodes_of_uneven_length_give_it_too(unit):
     credit = functools.partial(magrpo_credit, baseline="rloo", unit=unit, standardise=False)
     assert mean_gradient((3,), credit) == pytest.approx(exact_gradient(), abs=1e-9)
+
+
+def test_pooled_credit_gives_it_wherever_each_tree_of_a_batch_branches():
+    """Episodes may end before their tree's one branch, so some trees hold a single episode."""
+    team, components = Team(max_turns=3), Components(0.3, (0.1, 0.4, 0.2), (1, 1, 1))
+    trees = [(tree, Judged.of(tree, team, tree.rewards)) for fanout in probes(2, 3) for tree in every_tree(fanout)]
+    total = np.zeros(3)
+    for batch in itertools.product(trees, repeat=2):
+        nodes = [node for tree, _ in batch for node in tree.nodes]
+        choices = [(node.depth, CHOICES[node.depth].index(node.text)) for node in nodes]
+        weight = math.prod(chance(LOGITS[turn], choice) for turn, choice in choices) / 3**2
+        credits = itertools.chain(*pooled_credit([own for _, own in batch], components))
+        for (turn, choice), credit in zip(choices, credits, strict=True):
+            total[turn] += weight * credit * (choice - chance(LOGITS[turn], 1)) / 4
+    assert total == pytest.approx(exact_gradient(), abs=1e-9)

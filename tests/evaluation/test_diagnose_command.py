@@ -1,10 +1,8 @@
 """`c3 diagnose`, and its agreement with real training runs."""
 
 import json
+import math
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -20,9 +18,7 @@ from c3.training.job import build_job
 from openrlhf.run_folder.metadata import write_run
 from support.scripted_team import make_question
 from support.tiny_model import make_tiny_model
-from support.training import read_lines, write_task
-
-COMPARE = Path(__file__).parents[2] / "benchmarks" / "compare_credit.py"
+from support.training import read_lines, train, write_task
 
 
 def c3(*words):
@@ -53,21 +49,16 @@ def test_a_diamond_is_diagnosed_from_the_run_s_own_task_and_flags(tmp_path):
         assert figures["contexts"] == 2
         assert figures["variance"] > 0
         assert (figures["influence"] is None) == (role == "writer")
+        assert 0 < figures["signal"] < 1 < figures["tokens"]
+    assert math.prod(saved["advice"]["fanout"]) == 4 and saved["advice"]["settings"]
 
 
 @pytest.mark.slow
-def test_the_comparison_trains_each_algorithm_and_its_runs_can_be_evaluated_and_diagnosed(tmp_path):
-    model, output = make_tiny_model(tmp_path / "model"), tmp_path / "out"
+def test_a_mappo_run_can_be_evaluated_and_diagnosed(tmp_path):
+    model, run = make_tiny_model(tmp_path / "model"), tmp_path / "run"
     critic = {"critic__adam__lr": 0, "critic__save_value_network": True}
     task = write_task(tmp_path / "task", model, roles="duo", eval__n_samples_per_prompt=4, **critic)
-    command = [sys.executable, COMPARE, "--task", task, "--output", output, "--seeds", "0", "--max_steps", "2"]
-    subprocess.run(command, check=True)
-    rows = [line.split(" | ") for line in (output / "compare_credit.md").read_text().splitlines()[2:]]
-    assert [row[4] for row in rows] == [str(2 * 4 * 8)] * 3
-    assert (output / "compare_credit.png").read_bytes().startswith(b"\x89PNG")
-    assert "Training" not in subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-    run = output / "mappo-seed0"
+    train(task, run, "--marl_algorithm", "mappo", "--train.seed", 0, "--max_steps", 2)
     c3("eval", "--task", task, "--model", run, "--dtype", "fp32", "--seed", 0, "-o", tmp_path / "eval")
     key = "eval/heldout/sampled_reward_mean"  # the tiny model's greedy answer is empty
     in_training = read_lines(run / "metrics.jsonl")[-1][key]

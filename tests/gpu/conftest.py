@@ -1,11 +1,6 @@
 """These tests need a GPU, and fail without one. With `--toy` the same code runs on the CPU, so that it cannot rot."""
 
-import sys
-from pathlib import Path
-
 import pytest
-
-sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 
 
 def pytest_addoption(parser):

@@ -13,7 +13,9 @@ from pydantic import BaseModel
 from c3.data.generators.arithmetic import ArithmeticOptions, arithmetic_rows
 from c3.data.generators.instructions import InstructionOptions, instruction_rows
 from c3.data.generators.lockers import LockerOptions, locker_rows
+from c3.data.generators.parcels import parcel_rows
 from c3.data.generators.reasoning_gym import GymOptions, gym_rows
+from c3.data.generators.team_games import relay_rows, scout_rows
 from c3.errors import InputError, nearest
 from c3.tasks.validation import validated
 from c3.verifiers import modebench_tasks
@@ -60,6 +62,9 @@ _OWN = {
     ),
     "arithmetic": Generator("One-step word problems", "math", ArithmeticOptions, arithmetic_rows),
     "lockers": Generator("Numbers that only a tool can look up", "math", LockerOptions, locker_rows),
+    "scout": Generator("A clue that only one role of a team is shown", "match", _NoOptions, scout_rows),
+    "relay": Generator("A label that a chain of three roles passes on", "match", _NoOptions, relay_rows),
+    "parcels": Generator("Deliveries that take three tool calls", "match", _NoOptions, parcel_rows),
     **{
         domain: Generator("Problems with several solutions", "modebench", _NoOptions, partial(_modebench_rows, domain))
         for domain in modebench_tasks.GENERATORS
