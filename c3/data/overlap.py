@@ -8,6 +8,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import compress
 
 from c3.data.packing import PackedQuestion
@@ -54,10 +55,14 @@ def hold_out(train: Sets, amount: float) -> tuple[dict[str, list[Question]], lis
     return kept, list(held.values())
 
 
-def without_eval_prompts(train: Sets, suites: Sets) -> tuple[dict[str, list[Question]], list[str]]:
+def without_eval_prompts(
+    train: Sets, suites: Sets, private: Sequence[str] = ()
+) -> tuple[dict[str, list[Question]], list[str]]:
     """The train sets without the problems that a suite has too, and a line for each set that lost some."""
-    evaluated = {mark for rows in suites.values() for question in rows for mark in _all_marks(question)}
-    kept = {name: [each for each in rows if evaluated.isdisjoint(_all_marks(each))] for name, rows in train.items()}
+    evaluated = {mark for rows in suites.values() for question in rows for mark in _all_marks(question, private)}
+    kept = {
+        name: [each for each in rows if evaluated.isdisjoint(_all_marks(each, private))] for name, rows in train.items()
+    }
     if train and not any(kept.values()):
         # One file for both is a trial run, and no accident.
         note = "data.exclude_eval_prompts has no effect: it would leave nothing to train on"
@@ -70,12 +75,13 @@ def without_eval_prompts(train: Sets, suites: Sets) -> tuple[dict[str, list[Ques
     return {name: rows for name, rows in kept.items() if rows}, notes
 
 
-def overlap_warnings(train: Sets, suites: Sets) -> Iterator[str]:
+def overlap_warnings(train: Sets, suites: Sets, private: Sequence[str] = ()) -> Iterator[str]:
     if not suites:
         return
-    suite_marks = {name: [(_marks(question), question) for question in rows] for name, rows in suites.items()}
+    suite_marks = {name: [(_marks(question, private), question) for question in rows] for name, rows in suites.items()}
     wanted = {mark for marks in suite_marks.values() for own, _ in marks for mark in own}
-    marks_of = _marks if any(isinstance(mark, tuple) for mark in wanted) else lambda question: [fingerprint(question)]
+    needs_rows = private or any(isinstance(mark, tuple) for mark in wanted)
+    marks_of = partial(_marks, private=private) if needs_rows else lambda question: [fingerprint(question)]
     for train_name, rows in train.items():
         trained = {mark: question for question in reversed(rows) for mark in marks_of(question) if mark in wanted}
         for suite, marks in suite_marks.items():
@@ -87,16 +93,18 @@ def overlap_warnings(train: Sets, suites: Sets) -> Iterator[str]:
                 )
 
 
-def _marks(question: Question) -> list[bytes | tuple[int, str]]:
+def _marks(question: Question, private: Sequence[str]) -> list[bytes | tuple[int, str]]:
     """What a row is known by: its prompt and, since MBPP+ rewords MBPP's, its number with a function that solves it."""
+    if private:  # The columns that some role is shown are part of the problem.
+        return [fingerprint(question) + _digest(repr([question.row.get(column) for column in private]))]
     task_id, solution = question.row.get("task_id"), question.row.get("code")
     if not (isinstance(task_id, int) and isinstance(solution, str)):
         return [fingerprint(question)]
     return [fingerprint(question), *((task_id, name) for name in re.findall(r"^def +(\w+)", solution, re.MULTILINE))]
 
 
-def _all_marks(question: Question) -> list[bytes | tuple[int, str]]:
+def _all_marks(question: Question, private: Sequence[str]) -> list[bytes | tuple[int, str]]:
     """MBPP also repeats a statement under another number, with other tests in its prompt."""
     statement = question.row.get("text") or question.row.get("prompt")
     has_statement = "test_list" in question.row and isinstance(statement, str)
-    return [*_marks(question), *([_digest(str(statement))] if has_statement else [])]
+    return [*_marks(question, private), *([_digest(str(statement))] if has_statement else [])]

@@ -143,11 +143,18 @@ def load_task_data(
         if not (data.skipped or prompt_dataset or eval_dataset):
             judges.refuse_idle_keys(used := data.verifiers)
             data.warnings.extend(judges.idle_sources(used))
+    private = _private_columns(task) if task.roles_path and any(overlap_warnings(data.train, data.eval)) else []
     if task.settings.get("data.exclude_eval_prompts") if exclude_eval_prompts is None else exclude_eval_prompts:
-        kept, notes = without_eval_prompts(data.train, data.eval)
+        kept, notes = without_eval_prompts(data.train, data.eval, private)
         data = replace(data, train=kept, warnings=data.warnings + notes)
-    data.warnings.extend(overlap_warnings(data.train, data.eval))
+    data.warnings.extend(overlap_warnings(data.train, data.eval, private))
     return data
+
+
+def _private_columns(task: Task) -> list[str]:
+    from c3.mas.team import load_team
+
+    return [column for role in load_team(task).roles for column in role.private]
 
 
 @contextmanager

@@ -43,6 +43,7 @@ class TaskPlugin(TrainerPlugin):
     """It imports torch only once the trainer starts, so that a task is checked quickly."""
 
     scorer: Scorer
+    pooling: Pooling | None = None
 
     def __init__(
         self, task: Task, args: Settings, team: Team, method: Method, data: TaskData, services: EpisodeServices

@@ -19,7 +19,7 @@ def best_success(found, columns):
     """Of any rule that sees only these columns. It is fitted to the rows themselves, so it errs upward."""
     answers = defaultdict(Counter)
     for row in found:
-        answers[tuple(row[column] for column in columns)][row["answer"]] += 1
+        answers[tuple(row[column] for column in columns)][row["answers"][0]] += 1
     return sum(max(seen.values()) for seen in answers.values()) / len(found)
 
 
@@ -34,7 +34,7 @@ def test_later_roles_cannot_do_without_the_first(name, ceiling):
 def test_a_delivery_needs_all_three_calls():
     team = load_team(load_task("parcels"))
     assert team.most_messages == 4  # A wasted first call leaves one `send`, with no town known.
-    tickets = {row["prompt"].split("ticket ")[1].partition(".")[0]: row["answer"] for row in rows("parcels")}
+    tickets = {row["prompt"].split("ticket ")[1].partition(".")[0]: row["answers"][0] for row in rows("parcels")}
     for ticket, receipt in tickets.items():
         sent = {depot: send(find(ticket), depot) for depot in DEPOTS}
         assert sent == dict.fromkeys(DEPOTS, REFUSED) | {depot_of(label(find(ticket))): receipt}

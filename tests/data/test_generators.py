@@ -35,7 +35,11 @@ def test_a_seed_fixes_the_rows_and_the_splits_share_no_prompt(name):
     assert rows(name) == rows(name) != rows(name, seed=1)
     assert len(rows(name)) == 40
     assert {detect_verifier(row) for row in rows(name)} == {GENERATORS[name].verifier}
-    assert not set(map(question_text, rows(name, 200))) & set(map(question_text, rows(name, seed=1, split="test")))
+    train, test = (
+        {(question_text(row), row.get("clue")) for row in own}
+        for own in (rows(name, 200), rows(name, seed=1, split="test"))
+    )
+    assert not train & test
 
 
 @pytest.mark.parametrize("kind", KINDS)

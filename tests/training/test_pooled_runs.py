@@ -62,8 +62,7 @@ def test_the_comparison_s_loop_reaches_the_trainer_s_weights(tmp_path, name, met
             run.step()
     before, ours = weights(tmp_path / "model"), run.model.state_dict()
     update, gap = (math.hypot(*((trained[key] - other[key]).norm() for key in trained)) for other in (before, ours))
-    print(update, gap)
-    assert gap < 0.01 * update
+    assert gap < 0.005 * update
 
 
 @pytest.mark.slow

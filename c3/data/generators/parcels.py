@@ -44,5 +44,5 @@ def parcel_rows(count: int, seed: int, split: str, options: BaseModel) -> Iterat
     for ticket in itertools.islice(itertools.cycle(tickets), count):
         yield {
             "prompt": f"Send the parcel of ticket {ticket}. What is its receipt?",
-            "answer": _RECEIPT_OF[find(ticket)],
+            "answers": [_RECEIPT_OF[find(ticket)]],
         }

@@ -36,7 +36,7 @@ def scout_rows(count: int, seed: int, split: str, options: BaseModel) -> Iterato
         flags = {gate: rng.choice(COLOURS) for gate in GATES}
         clue, gate = ", ".join(f"{gate} {colour}" for gate, colour in flags.items()), rng.choice(GATES)
         if is_held_out(clue) == (split == "test"):
-            yield {"prompt": f"Which flag does the {gate} gate fly?", "clue": clue, "answer": flags[gate]}
+            yield {"prompt": f"Which flag does the {gate} gate fly?", "clue": clue, "answers": [flags[gate]]}
             count -= 1
 
 
@@ -47,5 +47,10 @@ def relay_rows(count: int, seed: int, split: str, options: BaseModel) -> Iterato
         parcel, town = f"{rng.choice(SIZES)} {rng.choice(PACKINGS)} of {rng.choice(GOODS)}", rng.choice(TOWNS)
         copy = town if rng.random() < _READABLE else UNREADABLE
         if is_held_out(parcel) == (split == "test"):
-            yield {"prompt": f"Which depot takes the {parcel}?", "label": town, "copy": copy, "answer": depot_of(town)}
+            yield {
+                "prompt": f"Which depot takes the {parcel}?",
+                "label": town,
+                "copy": copy,
+                "answers": [depot_of(town)],
+            }
             count -= 1
