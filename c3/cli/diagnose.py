@@ -92,4 +92,4 @@ def diagnose(
     )
     print(f"The figures are in {output}")
     flags = [f"--{name} {value}" for name, value in advice.settings.items()]
-    print(f"\nAdvice: {' '.join(flags) or 'none'}\n{textwrap.fill(advice.reason, 100)}")
+    print(f"\nAdvice: {' '.join(flags) or 'none'}\n{textwrap.fill(advice.reason, 100, break_on_hyphens=False)}")
