@@ -61,13 +61,13 @@ def log_probs(model: torch.nn.Module, batch: Experience, temperature: float = 1.
 class Optimizer:
     def __init__(self, model: torch.nn.Module, settings: Actor | Critic) -> None:
         self._weights, self._max_norm, adam = list(model.parameters()), settings.max_norm, settings.adam
-        self._adam = torch.optim.AdamW(self._weights, adam.lr, adam.betas, adam.eps, adam.weight_decay, fused=True)
+        self.adam = torch.optim.AdamW(self._weights, adam.lr, adam.betas, adam.eps, adam.weight_decay, fused=True)
 
     def step(self, loss: torch.Tensor) -> None:
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self._weights, self._max_norm)
-        self._adam.step()
-        self._adam.zero_grad()
+        self.adam.step()
+        self.adam.zero_grad()
 
 
 class LocalCritic:

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import torch
-from compare_credit_loop import InProcessScorer, log_probs, task_plugin
+from compare_credit_loop import InProcessScorer, Optimizer, log_probs, task_plugin
 from compare_credit_studies import TINY, Study
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import (
@@ -30,6 +30,7 @@ from c3.mas.sampler import Sample, TokenSampler, Turn
 from c3.mas.tree import Tree
 from openrlhf.engine.protocol import Completion
 from openrlhf.run_folder.files import atomic_folder
+from openrlhf.settings.networks import Actor, ActorAdam
 from openrlhf.trainer.ppo_utils.batch_plan import collate, make_row
 from openrlhf.trainer.ppo_utils.turn_rows import as_turns, join_turns
 
@@ -184,15 +185,11 @@ def warm_up(study: Study, folder: Path) -> None:
         tokenizer = AutoTokenizer.from_pretrained(name)
     trees = demonstrations(task, write, tokenizer, min(updates * episodes, 4096))
     rows = [join_turns(as_turns([make_row(node.prompt_ids, node.token_ids) for node in tree.nodes])) for tree in trees]
-    optimizer = torch.optim.AdamW(model.parameters(), rate, betas=(0.9, 0.95), weight_decay=0.0, fused=True)
-    schedule, rng = get_cosine_schedule_with_warmup(optimizer, updates // 10, updates), random.Random(0)
+    optimizer = Optimizer(model, Actor(adam=ActorAdam(lr=rate)))
+    schedule, rng = get_cosine_schedule_with_warmup(optimizer.adam, updates // 10, updates), random.Random(0)
     for _ in range(updates):
         batch = collate([row for episode in rng.sample(rows, episodes) for row in episode])
-        loss = -log_probs(model, batch).sum() / episodes
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
+        optimizer.step(-log_probs(model, batch).sum() / episodes)
         schedule.step()
     with atomic_folder(folder) as new:
         tokenizer.save_pretrained(new)

@@ -11,7 +11,7 @@ from itertools import accumulate, combinations_with_replacement
 from c3.credit.components import Components
 from c3.mas.fanout import Fanout
 
-PROBES = 0.1  # of the trees. A quarter learned more slowly.
+PROBES = 0.1  # of the trees: few, since they spend tokens less well than the best fan-out
 
 
 def gradient_variances(components: Components, fanout: Fanout) -> list[float]:

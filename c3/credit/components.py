@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MEMORY = 256  # questions, after which a measurement counts 1/e as much
 _PRIOR_TREES = 2.0  # what the guess that all decisions matter alike is worth
-_FLOOR = 0.1  # of an equal share: a decision that matters only once others have learned must still be trained
+_FLOOR = 0.1  # of an equal share: a measured 0 would make a baseline trust its siblings without limit
 
 
 @dataclass(frozen=True)

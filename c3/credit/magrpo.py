@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Literal, get_args
 
@@ -72,7 +71,6 @@ def token_normalized(
     ]
     if not counted or all(tied([reward for reward in own if reward is not None]) for own in rewards):
         return list(credits)
-    weights = [count for _, count in counted]
-    centre = mean([credit for credit, _ in counted], weights)
-    scale = math.sqrt(mean([(credit - centre) ** 2 for credit, _ in counted], weights) + 1e-8)
+    numbers, weights = zip(*counted, strict=True)
+    centre, scale = mean(numbers, weights), spread(numbers, weights)
     return [[None if credit is None else (credit - centre) / scale for credit in own] for own in credits]

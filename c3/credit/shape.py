@@ -86,7 +86,7 @@ def minus_baseline(numbers: Sequence[float], *, leave_one_out: bool) -> list[flo
     return [(number - centre) * scale for number in numbers]
 
 
-def spread(numbers: Sequence[float]) -> float:
+def spread(numbers: Sequence[float], weights: Sequence[float] = ()) -> float:
     """The divisor that standardises: the root of population variance plus 1e-8."""
-    centre = mean(numbers)
-    return math.sqrt(mean([(number - centre) ** 2 for number in numbers]) + 1e-8)
+    centre = mean(numbers, weights)
+    return math.sqrt(mean([(number - centre) ** 2 for number in numbers], weights) + 1e-8)

@@ -143,11 +143,15 @@ def load_task_data(
         if not (data.skipped or prompt_dataset or eval_dataset):
             judges.refuse_idle_keys(used := data.verifiers)
             data.warnings.extend(judges.idle_sources(used))
-    private = _private_columns(task) if task.roles_path and any(overlap_warnings(data.train, data.eval)) else []
-    if task.settings.get("data.exclude_eval_prompts") if exclude_eval_prompts is None else exclude_eval_prompts:
+    overlaps = list(overlap_warnings(data.train, data.eval))
+    private = _private_columns(task) if task.roles_path and overlaps else []
+    excludes = task.settings.get("data.exclude_eval_prompts") if exclude_eval_prompts is None else exclude_eval_prompts
+    if excludes:
         kept, notes = without_eval_prompts(data.train, data.eval, private)
         data = replace(data, train=kept, warnings=data.warnings + notes)
-    data.warnings.extend(overlap_warnings(data.train, data.eval, private))
+    if overlaps and (private or excludes):  # Either can only remove some, so a clean set is searched once.
+        overlaps = list(overlap_warnings(data.train, data.eval, private))
+    data.warnings.extend(overlaps)
     return data
 
 

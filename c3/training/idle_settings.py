@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from c3.tasks.recipes import in_effect
 from c3.tasks.reward_settings import RewardSettings
 from c3.tasks.setting_rules import LORA_RATE
-from c3.training.method import TEAM_ALGORITHMS, Method
+from c3.training.method import TEAM_ALGORITHMS, Method, has_q_critic
 from openrlhf.settings import Settings, flat
 
 Rule = tuple[str, object, str]
@@ -48,7 +48,7 @@ def placement_warnings(config: Mapping[str, object], defaults: Mapping[str, obje
 
 def _method_rules(config: Mapping[str, object], args: Settings, method: Method) -> list[Rule]:
     algorithm, options = method.algorithm, args.c3
-    has_q = algorithm == "c3" and options.credit_variant in ("value_assisted", "value_only")
+    has_q = has_q_critic(args, algorithm)
     no_critic = f"{algorithm} has no critic here"
     critic = "critic.adam.* critic.muon.* critic.optim critic.*lr_* critic.max_norm critic.value_clip critic.num_*"
     standardises = not args.algo.advantage.no_std_norm

@@ -126,13 +126,13 @@ def _check_decoupling(args: Settings, team: Team, algorithm: str) -> None:
     field = "algo.advantage.normalize_each_reward"
     if args.rollout.n_samples_per_prompt < 2:
         raise InputError("it compares samples, so rollout.n_samples_per_prompt must be at least 2", field=field)
-    if algorithm in ("gae", "mappo") or _has_q_critic(args, algorithm):
+    if algorithm in ("gae", "mappo") or has_q_critic(args, algorithm):
         raise InputError(f"{algorithm}'s critic could not predict rewards that are relative to a group", field=field)
     if len(team.judged) > 1:
         raise InputError(f"reward_mode {team.reward_mode} merges several roles' rewards before that", field=field)
 
 
-def _has_q_critic(args: Settings, algorithm: str) -> bool:
+def has_q_critic(args: Settings, algorithm: str) -> bool:
     return algorithm == "c3" and args.c3.credit_variant in ("value_assisted", "value_only")
 
 
@@ -140,7 +140,7 @@ def _critic_settings(args: Settings, algorithm: str, policy_model: str) -> dict[
     model = args.critic.model_name_or_path or policy_model
     frozen_steps = 0 if args.c3.warmup_first and algorithm != "gae" else args.c3.critic_warmup_steps
     warmup = {"critic.freezing_steps": frozen_steps - 1} if frozen_steps else {}
-    if _has_q_critic(args, algorithm):
+    if has_q_critic(args, algorithm):
         return {"critic.model_name_or_path": args.c3.q_model or model, "critic.adam.lr": args.c3.q_lr, **warmup}
     if algorithm in ("mappo", "gae"):
         return {"critic.model_name_or_path": model, **warmup}
@@ -161,7 +161,7 @@ def _text_critic_updates(args: Settings, algorithm: str, rows_per_prompt: int) -
     if algorithm == "mappo":
         rows = args.rollout.batch_size * rows_per_prompt
         return math.ceil(rows / (args.train.batch_size or rows)) * args.train.max_epochs * args.c3.mappo_critic_passes
-    return args.c3.q_updates if _has_q_critic(args, algorithm) else 0
+    return args.c3.q_updates if has_q_critic(args, algorithm) else 0
 
 
 def _models_by_role(args: Settings, team: Team) -> dict[str, str]:
