@@ -58,7 +58,7 @@ STUDIES = {
         (30, 8, 1e-4),
         "2,4",
         2_000,
-        rates=(1e-5, 3e-5),
+        rates=(3e-5, 6e-5),
         questions=4,
         tuning_seeds=(100,),
         evaluations=2,
