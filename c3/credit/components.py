@@ -116,10 +116,13 @@ class Evidence:
 
     def with_replays(self, decision: int, returns: Sequence[Rewards]) -> Evidence:
         """For each question, the returns of episodes that part at `decision`, or none if its episode ended sooner."""
-        judged = ([(value, value**2) for value in own if value is not None] for own in returns)
+        judged = [[(value, value**2) for value in own if value is not None] for own in returns]
         remaining, trees = list(self.remaining), list(self.trees)
         remaining[decision + 1] += math.fsum(_apart(moments) for moments in judged if len(moments) > 1)
-        trees[decision + 1] += len(returns)
+        # Errors that leave nothing to compare say nothing of the variance.
+        trees[decision + 1] += sum(
+            len(moments) > 1 or None not in own for moments, own in zip(judged, returns, strict=True)
+        )
         return replace(self, remaining=tuple(remaining), trees=tuple(trees))
 
     def components(self) -> Components:

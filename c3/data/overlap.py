@@ -95,12 +95,13 @@ def overlap_warnings(train: Sets, suites: Sets, private: Sequence[str] = ()) -> 
 
 def _marks(question: Question, private: Sequence[str]) -> list[bytes | tuple[int, str]]:
     """What a row is known by: its prompt and, since MBPP+ rewords MBPP's, its number with a function that solves it."""
+    posed = fingerprint(question)
     if private:  # The columns that some role is shown are part of the problem.
-        return [fingerprint(question) + _digest(repr([question.row.get(column) for column in private]))]
+        posed += _digest(repr([question.row.get(column) for column in private]))
     task_id, solution = question.row.get("task_id"), question.row.get("code")
     if not (isinstance(task_id, int) and isinstance(solution, str)):
-        return [fingerprint(question)]
-    return [fingerprint(question), *((task_id, name) for name in re.findall(r"^def +(\w+)", solution, re.MULTILINE))]
+        return [posed]
+    return [posed, *((task_id, name) for name in re.findall(r"^def +(\w+)", solution, re.MULTILINE))]
 
 
 def _all_marks(question: Question, private: Sequence[str]) -> list[bytes | tuple[int, str]]:

@@ -128,3 +128,9 @@ def test_no_tree_plans_to_branch_where_episodes_seldom_get():
     components = Evidence.none(3).after([*short, judged((4, 1, 1), [0, 1, 0, 1])]).components()
     assert set(draw_fanouts(components, 4, 100, seed=0)) == {(4, 1, 1)}
     assert best_fanout(replace(components, reached=None), 4) != (4, 1, 1)
+
+
+def test_replays_that_were_not_judged_are_no_evidence_of_low_variance():
+    judged = Evidence.none(2).with_replays(0, [[0.0, 1.0], []])
+    assert Evidence.none(2).with_replays(0, [[0.0, 1.0], [], [None, None], [1.0, None]]) == judged
+    assert judged.trees[1] == 2

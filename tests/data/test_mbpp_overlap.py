@@ -5,6 +5,8 @@ import json
 import pytest
 
 from c3.data import sources
+from c3.data.overlap import without_eval_prompts
+from c3.data.question import Question
 from c3.data.task_data import load_task_data
 from c3.errors import InputError
 from c3.tasks.loading import load_task
@@ -35,6 +37,15 @@ def test_the_papers_task_trains_on_no_problem_of_mbpp_plus(hub):
     data = load_task_data(load_task("paper_code"))
     assert [question.row["task_id"] for question in data.train["MBPP-train"]] == [601, 603]
     assert [file["rows"] for file in data.files] == [2, 1, 2] and not data.warnings
+
+
+def test_a_reworded_problem_is_found_by_its_number_when_a_role_has_private_columns():
+    train, suite = (
+        [Question(str(n), "set", [{"role": "user", "content": str(row)}], row, ()) for n, row in enumerate(rows)]
+        for rows in (TRAIN, PLUS)
+    )
+    kept, _ = without_eval_prompts({"train": train}, {"plus": suite}, private=["test_list"])
+    assert [question.row["task_id"] for question in kept["train"]] == [601, 603]
 
 
 def test_ids_that_cannot_be_compared_are_refused(hub):
