@@ -113,7 +113,12 @@ def load_sampler(
             adapt = partial(attach, Path(name))
         with _loading(name):
             engines[name] = TransformersEngine(
-                base, dtype=precision, device=device_type(), trust_remote_code=trust_remote_code, adapt=adapt
+                base,
+                dtype=precision,
+                device=device_type(),
+                trust_remote_code=trust_remote_code,
+                max_len=max_len,
+                adapt=adapt,
             )
     return TokenSampler(tokenizer, {role: engines[name] for role, name in models.items()}, max_len)
 
