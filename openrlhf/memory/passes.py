@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from openrlhf.memory.shapes import Shape
-from openrlhf.packing.attention import BLOCK_NODES, KEPT_KEYS_PER_NODE
+from openrlhf.packing.attention import BLOCK_NODES, KEPT_MASK_WIDTH
 from openrlhf.packing.flash import KEYS_PER_NODE, MAX_HEAD_SIZE
 from openrlhf.packing.logits import KEPT_LOGITS, MIN_SLICE_WIDTH, SLICE_LOGITS
 
@@ -81,24 +81,19 @@ class Pass:
             return kept + (4 * shape.queries + masked) * itemsize + self._scores()
         if self._is_variable_length():
             return kept + 2 * (shape.queries + shape.keys * KEYS_PER_NODE) * itemsize + shape.heads * _FP32
-        blocks = self._keys_per_block_token()
-        attention = 2 * (shape.queries + shape.keys * blocks) if blocks else shape.queries + 2 * shape.keys
+        attention = (2 if self.device == "cpu" else 1) * shape.queries + 2 * shape.keys
         return kept + shape.queries * itemsize + attention * _FP32
 
     def _is_variable_length(self) -> bool:
         return self.device == "cuda" and self.itemsize < _FP32 and self.shape.head_size <= MAX_HEAD_SIZE
 
-    def _keys_per_block_token(self) -> float:
-        """Each block gathers the keys before it, half a row on average. It is 0 where they are too many to keep."""
-        ratio = 1 + self.row / 2 / BLOCK_NODES[self.device]
-        return ratio if ratio <= KEPT_KEYS_PER_NODE else 0
-
     def _masks(self) -> float:
-        """For each token. All layers share the blocks' masks."""
+        """For each token. All layers share the blocks' masks. A block sees itself and, on average, half a row."""
         if not self.is_packed or self._is_variable_length():
             return 0
         group = self.shape.heads // self.shape.key_heads
-        return self._keys_per_block_token() * BLOCK_NODES[self.device] * group * _FP32
+        kept_share = min(1, KEPT_MASK_WIDTH / self.row)
+        return (BLOCK_NODES[self.device] + self.row * kept_share / 2) * kept_share * group * _FP32
 
     def _scores(self) -> int:
         """For each token. Only eager attention makes the whole matrix."""

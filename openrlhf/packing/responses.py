@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from openrlhf.packing.architectures import decoder_of
 from openrlhf.packing.interface import overridden
@@ -40,7 +43,7 @@ def response_log_probs(
         )
 
     def forward() -> tuple[Tensor, Tensor | None]:
-        with overridden(head, "forward", sliced):
+        with overridden(head, "forward", sliced), _sparse_lookup(inner):
             log_probs, entropies = head(run(decoder_of(inner), batch.tree, batch.wanted))
         return batch.unpack(log_probs), None if entropies is None else batch.unpack(entropies)
 
@@ -68,6 +71,13 @@ def response_values(
         return batch.unpack(values.float()[batch.rows, 0])
 
     return call_through(critic, forward)
+
+
+def _sparse_lookup(model: PreTrainedModel) -> AbstractContextManager[None]:
+    """A tied embedding adds its few rows to the head's dense gradient, without filling a second matrix of that size."""
+    embedding = model.get_input_embeddings()
+    is_tied = isinstance(embedding, nn.Embedding) and embedding.weight is model.get_output_embeddings().weight
+    return overridden(embedding, "sparse", True) if is_tied and embedding.weight.is_cpu else nullcontext()
 
 
 class _PackedBatch:

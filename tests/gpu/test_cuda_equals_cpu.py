@@ -62,7 +62,7 @@ def test_packed_outputs_and_gradients_are_the_same(device, path, monkeypatch, ki
     expected = outputs_and_gradients(load(path, kind), batch, packed=True, entropy=True)
     monkeypatch.setitem(attention.BLOCK_NODES, device, 50)
     if recompute:
-        monkeypatch.setattr(attention, "KEPT_KEYS_PER_NODE", 0)
+        monkeypatch.setattr(attention, "KEPT_MASK_WIDTH", 0)
         monkeypatch.setattr(flash, "KEYS_PER_NODE", 0)
         monkeypatch.setattr(logits, "KEPT_LOGITS", 0)
     model, on_device = load(path, kind).to(device, dtype), [tensor.to(device) for tensor in batch]

@@ -50,10 +50,11 @@ def test_random_trees_give_the_cpu_paths_outputs_and_gradients(monkeypatch, keys
     assert len(calls) >= len(trees)
 
 
-@pytest.mark.parametrize("path", ["kept blocks", "blocks made again", "flash"])
+@pytest.mark.parametrize("path", ["kept masks", "masks made again", "dropout", "flash"])
 def test_a_window_shows_each_node_its_nearest_ancestors(monkeypatch, path):
     monkeypatch.setitem(attention.BLOCK_NODES, "cpu", 5)
-    monkeypatch.setattr(attention, "KEPT_KEYS_PER_NODE", 100 * (path == "kept blocks"))
+    monkeypatch.setattr(attention, "KEPT_MASK_WIDTH", 100 * (path == "kept masks"))
+    dropout = 1e-12 * (path == "dropout")  # It takes the path of other devices, and drops nothing.
     if path == "flash":
         use_reference_kernel(monkeypatch)
     for seed in range(30):
@@ -66,7 +67,9 @@ def test_a_window_shows_each_node_its_nearest_ancestors(monkeypatch, path):
             heads_first = (each.transpose(0, 1) for each in states)
             return scaled_dot_product_attention(*heads_first, seen, enable_gqa=True).transpose(0, 1).flatten(1)
 
-        found = attention_results(partial(TreeAttention(tree, CPU), window=window), random_states(tree))
+        found = attention_results(
+            partial(TreeAttention(tree, CPU), dropout=dropout, window=window), random_states(tree)
+        )
         assert_close(found, attention_results(dense, random_states(tree)), 1e-5)
 
 

@@ -44,7 +44,7 @@ def test_outputs_and_gradients_equal_upstreams(paths, arch, kind, entropy, adapt
 
 @pytest.mark.parametrize("checkpointing", [None, {"use_reentrant": False}, {"use_reentrant": True}])
 def test_recomputing_attention_logits_and_layers_changes_nothing(paths, monkeypatch, checkpointing):
-    monkeypatch.setattr(attention, "KEPT_KEYS_PER_NODE", 0)
+    monkeypatch.setattr(attention, "KEPT_MASK_WIDTH", 0)
     monkeypatch.setattr(logits, "KEPT_LOGITS", 0)
     model = load(paths["qwen3"], "policy")
     if checkpointing:
