@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from openrlhf.engine.decoder import Group
 
 MAX_SEGMENTS = 8
+CALL_TOKENS = {"cpu": 512, "cuda": 2**17}
+"""One more call to attention costs about as much as reading this many slots."""
 _LENGTH_STEP = 16
 _PACK = np.dtype([("used", np.int64), ("reserved", np.int64), ("segments", np.int64)])
 _ROW = np.dtype([("pack", np.int64), ("segment", np.int64), ("position", np.int64)])
@@ -34,7 +36,7 @@ class PackedCache:
     """A pack is one packed sequence: a prompt, and then its rows' tokens, interleaved as they come.
 
     Each row has a segment id within its pack, from which the mask is made.
-    One attention call serves all packs. Rows come and go without the cache being copied.
+    One attention call serves neighbouring packs of about one length. Rows come and go without the cache being copied.
     """
 
     def __init__(self, layers: int, query: Tensor, key: Tensor, token_budget: int) -> None:
@@ -104,7 +106,7 @@ class PackedCache:
         segments[pack, rank, 0] = segment
         owners = self._owners[: len(packs), None, :length]
         self._seen = (owners == -1) | (owners == segments)
-        self._masks: dict[int | None, tuple[slice, Tensor]] = {}
+        self._calls: dict[int | None, list[tuple[slice, slice, Tensor]]] = {}
         shape = (len(packs), self._key_heads, segments.shape[1], self._group, self._head_size)
         self._queries = self._states[0].new_zeros(shape)
         self._pack, self._slot, self._rank, position = self._to_device(pack, slot, rank, self._rows["position"])
@@ -115,9 +117,14 @@ class PackedCache:
         """Store each row's key and value, and attend: from [rows, heads, head size] to [rows, heads * head size]."""
         self._states[layer][self._pack, :, self._slot] = torch.cat([key, value], dim=1)
         self._queries[self._pack, :, self._rank] = query.unflatten(1, (self._key_heads, self._group))
-        slots, mask = self._mask(window)
-        keys, values = self._states[layer][: len(mask), :, slots].chunk(2, dim=1)
-        attended = scaled_dot_product_attention(self._queries.flatten(2, 3), keys, values, mask)
+        if window not in self._calls:
+            self._calls[window] = list(self._plan_calls(window))
+        states, queries = self._states[layer], self._queries.flatten(2, 3)
+        parts = []
+        for packs, slots, mask in self._calls[window]:
+            keys, values = states[packs, :, slots].chunk(2, dim=1)
+            parts.append(scaled_dot_product_attention(queries[packs], keys, values, mask))
+        attended = torch.cat(parts) if len(parts) > 1 else parts[0]
         return attended.unflatten(2, (-1, self._group))[self._pack, :, self._rank].flatten(1)
 
     def keep(self, alive: NDArray[np.bool_]) -> None:
@@ -139,18 +146,20 @@ class PackedCache:
             self._states = [states[:0, :, :0].clone() for states in self._states]
             self._owners = self._owners[:0, :0]
 
-    def _mask(self, window: int | None) -> tuple[slice, Tensor]:
-        """The slots that any row sees in this step, and what to add to their scores."""
-        if window not in self._masks:
-            seen, first = self._seen, 0
-            if window and window < seen.shape[2]:
-                # A row's tokens lie in order, so its window is the last of those that it sees.
-                seen = seen & (seen[..., ::-1].cumsum(axis=2)[..., ::-1] <= window)
-                first = int(seen[self._rows["pack"], self._ranks].any(axis=0).argmax()) // _LENGTH_STEP * _LENGTH_STEP
-            hidden = torch.from_numpy(~seen[..., first:]).to(self._states[0].device)
-            mask = torch.zeros_like(hidden, dtype=self._states[0].dtype).masked_fill_(hidden, -torch.inf)
-            self._masks[window] = slice(first, seen.shape[2]), mask.repeat_interleave(self._group, dim=1)[:, None]
-        return self._masks[window]
+    def _plan_calls(self, window: int | None) -> Iterator[tuple[slice, slice, Tensor]]:
+        """For each: its packs, the slots that their rows see in this step, and what to add to the scores."""
+        seen, used, states = self._seen, self._packs["used"], self._states[0]
+        firsts = np.zeros_like(used) if not window or window >= seen.shape[2] else used.copy()
+        if firsts.any():
+            # A row's tokens lie in order, so its window is the last of those that it sees.
+            seen = seen & (seen[..., ::-1].cumsum(axis=2)[..., ::-1] <= window)
+            np.minimum.at(firsts, self._rows["pack"], seen[self._rows["pack"], self._ranks].argmax(axis=1))
+        for packs in _runs(used.tolist(), CALL_TOKENS[states.device.type]):
+            first, end = int(firsts[packs].min()), int(used[packs].max())
+            slots = slice(first - first % _LENGTH_STEP, _round_up(end, _LENGTH_STEP))
+            hidden = torch.from_numpy(~seen[packs, :, slots]).to(states.device)
+            mask = torch.zeros_like(hidden, dtype=states.dtype).masked_fill_(hidden, -torch.inf)
+            yield packs, slots, mask.repeat_interleave(self._group, dim=1)[:, None]
 
     def _reserve(self, packs: int, length: int) -> None:
         if packs > self._owners.shape[0] or length > self._owners.shape[1]:
@@ -179,6 +188,17 @@ def _new_packs(groups: Sequence[Group]) -> NDArray[np.void]:
         prompt, new = len(group.request.prompt_ids), group.request.max_new_tokens
         packs += [(prompt, prompt + segments * new, segments) for segments in pack_sizes(group)]
     return np.array(packs, _PACK)
+
+
+def _runs(lengths: Sequence[int], most_padding: int) -> Iterator[slice]:
+    """Of neighbours, which together need at most so many slots more to reach the longest."""
+    first = longest = total = 0
+    for index, length in enumerate(lengths):
+        longest, total = max(longest, length), total + length
+        if longest * (index + 1 - first) - total > most_padding:
+            yield slice(first, index)
+            first, longest, total = index, length, length
+    yield slice(first, len(lengths))
 
 
 def _round_up(value: int, step: int) -> int:

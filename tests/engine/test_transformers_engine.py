@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model, inject_adapter_in_model
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from openrlhf.engine import decoder, fast_decoder
+from openrlhf.engine import cache, decoder, fast_decoder
 from openrlhf.engine.protocol import Request
 from openrlhf.engine.stop_strings import through_first_stop
 from openrlhf.engine.transformers_engine import TransformersEngine
@@ -69,6 +69,14 @@ def test_requests_that_arrive_mid_decode_follow_the_model(paths, arch, fast):
     requests = mixed_requests(10)
     completions = drain(load(paths[arch], fast), requests, per_collect=2)
     assert_follows_model(AutoModelForCausalLM.from_pretrained(paths[arch]), requests, completions)
+
+
+@pytest.mark.parametrize("window", [None, 5, 40])
+def test_packs_of_unlike_lengths_follow_the_model_in_calls_of_their_own(tmp_path, monkeypatch, window):
+    monkeypatch.setitem(cache.CALL_TOKENS, "cpu", 8)
+    path, requests = make_tiny_model(tmp_path, "mistral", sliding_window=window), mixed_requests(6)
+    completions = drain(load(path), requests, per_collect=2)
+    assert_follows_model(AutoModelForCausalLM.from_pretrained(path), requests, completions)
 
 
 def test_bf16_stays_near_the_model(paths):
