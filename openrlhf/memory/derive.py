@@ -24,6 +24,8 @@ FLAGS = {
     "vllm_tokens": "vllm.max_num_batched_tokens",
 }
 _CPU_TOKENS = (800, 400, 200)
+_CPU_TOKENS_FOR_EPISODES = 2048
+"""Each pass computes the prompt again, and its tools' descriptions make that long."""
 _MOST_TOKENS, _TOKEN_STEP = 16384, 1024
 _AMPLE_TOKENS = 8192
 """A smaller pass shares fewer prompts and reduces gradients more often, which can cost more than checkpointing."""
@@ -67,7 +69,9 @@ def derive(layout: Layout) -> Choice:
     if layout.device == "cpu":
         first = blind_choice(layout)
         leaner = (_with_fixed(layout.args, replace(first, tokens=size, checkpointing=True)) for size in _CPU_TOKENS)
-        return next((choice for choice in (first, *leaner) if fits(layout, choice)), leanest_choice(layout))
+        has_episodes = any(spec.is_multi_turn for spec in layout.policies.values())
+        larger = [_with_fixed(layout.args, replace(first, tokens=_CPU_TOKENS_FOR_EPISODES))] * has_episodes
+        return next((choice for choice in (*larger, first, *leaner) if fits(layout, choice)), leanest_choice(layout))
     if not layout.gpu_bytes:
         return blind_choice(layout)
     choices = [_fastest(layout, sleeps) for sleeps in _sleep_options(layout)]

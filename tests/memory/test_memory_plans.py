@@ -76,6 +76,16 @@ def test_a_cpu_gets_checkpointing_only_when_it_needs_it():
     assert chosen == [False, True]
 
 
+def test_episodes_get_larger_passes_on_a_cpu_that_has_room():
+    flags = qwen("Qwen2.5-0.5B", answer=100, prompt=600) + "--ds.param_dtype bf16"
+    cases = [("math", 64), ("tools", 64), ("tools", 14)]
+    assert [plan_for(cpu_with(gib), flags, task).args.train.max_tokens_per_gpu for task, gib in cases] == [
+        800,
+        2048,
+        800,
+    ]
+
+
 def test_under_lora_no_reference_is_placed_or_counted():
     flags = qwen("Qwen2.5-7B") + "--preset one_gpu"
     without, with_kl = plan_for("40GB", flags), plan_for("40GB", f"{flags} --algo.kl.init_coef 0.01")
