@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
 from datasets import Dataset
-from train_step_workloads import arbitrary_reward, lookup, random_reward
+from train_step_workloads import ACCURACY, arbitrary_reward, lookup, random_reward
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
@@ -19,8 +21,8 @@ from c3.verifiers.registry import build_verifier
 
 
 class StepLog(TrainerCallback):
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    def __init__(self, file: Path, evaluate: Callable[[], float] | None) -> None:
+        self._file, self._evaluate = file, evaluate
         self._started = self.generation = self._total = 0.0
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
@@ -44,6 +46,9 @@ class StepLog(TrainerCallback):
                 "timing/ppo_train": self._total - self.generation,
                 "timing/step_total": self._total,
             }
+            if self._evaluate:
+                started = time.perf_counter()
+                figures |= {ACCURACY: self._evaluate(), "timing/eval": time.perf_counter() - started}
             self._write({"step": state.global_step, **figures})
 
     def _write(self, row: dict[str, float]) -> None:
@@ -54,12 +59,32 @@ class StepLog(TrainerCallback):
 def main(task_file: Path, run_dir: Path, micro_batch: int, side: str) -> None:
     task = json.loads(task_file.read_text())
     settings = task["trainer"]
-    rows = [json.loads(line) for line in task_file.with_name("prompts.jsonl").read_text().splitlines()]
-    ifeval = build_verifier(VerifierSpec("ifeval")) if task["environment"]["verifier"] == "ifeval" else None
-    turns = task["environment"].get("max_turns", 1)
+    environment = task["environment"]
+    rows, *heldout = (
+        [json.loads(line) for line in (task_file.parent / each["path"]).read_text().splitlines()]
+        for each in (*environment["train_datasets"], *environment.get("eval_suites", ()))
+    )
+    options = environment["verifier"]
+    ifeval = build_verifier(VerifierSpec(options.pop("name"), options)) if isinstance(options, dict) else None
+    turns = environment.get("max_turns", 1)
     other_reward = random_reward if turns > 1 else arbitrary_reward
     run_dir.mkdir()
-    log = StepLog(run_dir / "metrics.jsonl")
+
+    def accuracy() -> float:
+        """Greedy, as ours is."""
+        assert ifeval is not None
+        tokenizer, chats = trainer.processing_class, [_chat(row) for row in heldout[0]]
+        inputs = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
+        tokens = trainer.model.generate(
+            **inputs.to(trainer.model.device),
+            do_sample=False,
+            use_cache=True,
+            max_new_tokens=config.max_completion_length,
+        )
+        answers = tokenizer.batch_decode(tokens[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        return fmean(ifeval.verify(*pair).status == "correct" for pair in zip(heldout[0], answers, strict=True))
+
+    log = StepLog(run_dir / "metrics.jsonl", accuracy if heldout else None)
 
     def reward(completions: list[list[dict[str, str]]], index: list[int], **_: Any) -> list[float | None]:
         answers = [(rows[row], messages[0]["content"]) for row, messages in zip(index, completions, strict=True)]
@@ -92,7 +117,9 @@ def main(task_file: Path, run_dir: Path, micro_batch: int, side: str) -> None:
         gradient_accumulation_steps=settings["rollout.batch_size"] * samples // micro_batch,
         learning_rate=settings["actor.adam.lr"],
         lr_scheduler_type="constant",
-        shuffle_dataset=False,
+        temperature=settings.get("rollout.temperature", 1.0),
+        shuffle_dataset=environment.get("reshuffle_each_epoch", True),
+        seed=settings.get("train.seed", 42),
         gradient_checkpointing=False,
         # The weights are in the workload's dtype already; autocast would only add conversions.
         bf16=False,
@@ -102,9 +129,14 @@ def main(task_file: Path, run_dir: Path, micro_batch: int, side: str) -> None:
         report_to="none",
         disable_tqdm=True,
     )
-    prompts = [{"prompt": [{"role": "user", "content": row["prompt"]}], "index": at} for at, row in enumerate(rows)]
+    prompts = [{"prompt": _chat(row), "index": at} for at, row in enumerate(rows)]
     data, tools = Dataset.from_list(prompts), [lookup] if turns > 1 else None
-    TimedTrainer(task["model"], reward, config, train_dataset=data, callbacks=[log], tools=tools).train()
+    trainer = TimedTrainer(task["model"], reward, config, train_dataset=data, callbacks=[log], tools=tools)
+    trainer.train()
+
+
+def _chat(row: dict[str, str]) -> list[dict[str, str]]:
+    return [{"role": "user", "content": row["prompt"]}]
 
 
 if __name__ == "__main__":

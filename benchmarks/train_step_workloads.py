@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SAMPLES, MAX_NEW_TOKENS = 8, 32
 LEARNING_RATE = 1e-8
 """Too small to change the answers, or each side's policy would drift to other lengths and so to other work."""
+ACCURACY = "eval/heldout/accuracy"
 INSTRUCTIONS = ["no_comma", "lowercase", "quotation", "keyword", "one_sentence", "highlight"]
 ANSWER_LENGTHS = {"easy": range(40, 130), "fair": range(130, 200), "hard": range(200, 300), "long": range(400, 950)}
 """Of `reasoning`, by its prompts' last words. The median is 200, and a ninth of the answers are above 700."""
@@ -167,7 +168,7 @@ def _task(workload: Workload, model: str, dtype: str, steps: int) -> dict[str, A
     task: dict[str, Any] = {
         "model": model,
         "environment": {
-            "verifier": "ifeval" if workload.real_rewards else f"{Path(__file__).resolve()}:arbitrary_reward",
+            "verifier": {"name": "ifeval"} if workload.real_rewards else f"{Path(__file__).resolve()}:arbitrary_reward",
             "train_datasets": [{"name": "prompts", "path": "prompts.jsonl"}],
             "reshuffle_each_epoch": False,
         },
