@@ -106,9 +106,7 @@ class LocalRun:
         self.plugin, self.model = plugin, AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
         self._engine = TransformersEngine(name, dtype=torch.float32, device="cpu", max_len=args.data.max_len)
         self._optimizer = Optimizer(self.model, args.actor)
-        self._feed = BatchFeed(
-            args, lambda epoch: plugin.datasets([], epoch), lambda *drawn: plugin.rollouts([], *drawn), Position()
-        )
+        self._feed = BatchFeed(args, lambda epoch: plugin.datasets([], epoch), plugin.rollouts, Position())
         critic = args.critic.model_name_or_path
         trainer = SimpleNamespace(
             args=args,

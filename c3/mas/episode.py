@@ -17,7 +17,7 @@ from c3.mas.sampler import Sample, Sampler, Sampling, Turn
 from c3.mas.schedule import Schedule, State
 from c3.mas.seeds import derive_seed
 from c3.mas.team import Team
-from c3.mas.tree import REFUSED, End, Node
+from c3.mas.tree import REFUSED, End, Node, Tree
 from c3.verifiers.base import Verdict
 from c3.verifiers.feedback import feedback
 
@@ -51,6 +51,15 @@ class GrowingTree:
         """With what the environment showed at the start, if that was the same for all episodes."""
         self.played: list[Played] = []
         self.open_environments: list[Environment] = []
+        self.earlier_verifier_calls = 0
+
+    async def resume(self, earlier: Tree) -> None:
+        """Go on with a tree of single messages. Those that have ended keep their verdicts."""
+        self.nodes = {(node.id,): node for node in earlier.leaves}
+        self.fanout, self.earlier_verifier_calls = earlier.fanout, earlier.verifier_calls
+        state = self.schedule.first()
+        for node in earlier.paused:
+            self._decide(state, {node.id: None}, node)
 
     async def start(self, environment_seed: int) -> None:
         """First decisions need no fork: each gets an environment of its own, and equal starts share one prompt."""
@@ -80,19 +89,21 @@ class GrowingTree:
     def _alternatives(self, decision: int | None) -> int:
         return 1 if decision is None or decision >= len(self.fanout) else self.fanout[decision]
 
-    def _decide(self, state: State, environments: Mapping[int, Environment | None]) -> None:
+    def _decide(self, state: State, environments: Mapping[int, Environment | None], begun: Node | None = None) -> None:
         """Sample one alternative for each environment, which is given by its place among the siblings."""
         rollout, first, is_long = self.rollout, min(environments), self.rollout.team.is_multi_turn
+        seed = derive_seed(self.seed, (*state.path, first) if state.path or first else None)
         turn = Turn(
             next(rollout.turn_ids),
             state.role.name,
             state.prompt,
             len(environments),
             state.sampling,
-            derive_seed(self.seed, (*state.path, first) if state.path or first else None),
+            derive_seed(seed, begun.tokens) if begun else seed,  # One part must not repeat another's draws.
             affinity=self.index if is_long else None,
             keep_cache=is_long and len(state.nodes) + 1 < rollout.team.most_messages,
             is_prompted_by_model=bool(state.nodes),
+            begun=begun,
         )
         draws: Sequence[Awaitable[Sample]]
         if len(state.path) < len(self.given):
@@ -106,6 +117,8 @@ class GrowingTree:
         sample = await draw
         state = self.schedule.after(state, place, sample)
         node = self.nodes[state.path] = state.nodes[-1]
+        if sample.is_paused:
+            return
         refusal = sample.refusal
         # Earlier messages can cause these refusals, and a policy must not be able to turn its 0 into an `error`.
         is_limit = refusal and refusal.kind in _LIMITS and node.depth and (state.role.agent or node.turn or node.round)

@@ -54,12 +54,13 @@ def grow_trees(
     given: Sequence[Sequence[Node]] = (),
     environment_seed: int | None = None,
     fanouts: Sequence[Fanout] = (),
+    paused: Sequence[Tree] = (),
 ) -> list[Tree]:
     """One judged tree a question, in order. `fanout` holds the alternatives at each decision, and 1 beyond its end.
 
     A tree's draws depend on `seed` and its question's id, not on the rest of the batch, so give each step its own
     seed. `given` replays: for each question, the first messages of all its episodes. `fanouts` gives each question a
-    fan-out of its own.
+    fan-out of its own. `paused` holds the trees of the first questions, as a `PausingSampler` left them.
     """
     fanouts = fanouts or [fanout] * len(questions)
     samplers = dict.fromkeys(team.names, sampler) | dict(services.samplers)
@@ -78,7 +79,8 @@ def grow_trees(
             repeats[question.id] += 1
             trees.append(GrowingTree(rollout, index, question, own_seed, given[index] if given else ()))
             start_seed = derive_seed(seed if environment_seed is None else environment_seed, question.id, "start")
-            rollout.dispatcher.spawn(trees[-1].start(start_seed))
+            is_begun = index < len(paused)
+            rollout.dispatcher.spawn(trees[-1].resume(paused[index]) if is_begun else trees[-1].start(start_seed))
         try:
             await rollout.dispatcher.run()
         finally:
@@ -98,4 +100,5 @@ async def _judged(tree: GrowingTree, judge: Judge) -> Tree:
     for path, node in tree.nodes.items():
         node.id, node.parent = ids[path], ids.get(path[:-1])
     nodes = [tree.nodes[path] for path in paths]
-    return Tree(tree.posed, nodes, verifier_calls=sum(map(judge.was_asked, nodes)), fanout=tree.fanout)
+    calls = tree.earlier_verifier_calls + sum(map(judge.was_asked, nodes))
+    return Tree(tree.posed, nodes, verifier_calls=calls, fanout=tree.fanout)

@@ -16,6 +16,7 @@ from c3.mas.conversation import Conversation, Said
 from c3.mas.encoding import BREAK, Encoder, usable, with_data_marked
 from c3.mas.engine_queue import EngineQueue
 from c3.mas.sampling import Sampling
+from c3.mas.tree import Node
 from c3.verifiers.base import Message
 from c3.verifiers.special_tokens import Decoder
 from openrlhf.engine.protocol import Completion, Engine, Request
@@ -57,6 +58,8 @@ class Turn:
     """Whether a later turn may extend one of these samples."""
     is_prompted_by_model: bool = False
     """Whether a model's words are in the prompt, so that an endpoint may refuse it for their sake."""
+    begun: Node | None = None
+    """A paused message, which the turn's only sample continues."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class Sample:
     """With every special token, the end token too."""
     message: ChatMessage | None = field(default=None, compare=False, repr=False)
     """As an endpoint sent it, if it calls tools."""
+    is_paused: bool = False
 
 
 class Sampler(Protocol):
@@ -171,7 +175,7 @@ class TokenSampler:
         return Prompt(messages, prompt.text + said + text, ids, self.max_len - len(ids), markup=prompt.markup)
 
     def submit(self, turns: Sequence[Turn]) -> None:
-        self._queue.submit([(self.engines[turn.role], _request(turn)) for turn in turns])
+        self._queue.submit([(self.engines[turn.role], engine_request(turn)) for turn in turns])
 
     def collect(self) -> list[Sample]:
         return [self._sample(completion, request.stop) for request, completion in self._queue.collect()]
@@ -220,7 +224,7 @@ def messages_after(prompt: Prompt, sample: Sample, results: Sequence[ToolResult]
     return [*prompt.messages, {"role": "assistant", "content": sample.text}, *replies]
 
 
-def _request(turn: Turn) -> Request:
+def engine_request(turn: Turn) -> Request:
     sampling = turn.sampling
     return Request(
         id=turn.id,

@@ -143,6 +143,12 @@ class Tree:
         return [node for node in self.nodes if node.is_leaf]
 
     @property
+    def paused(self) -> list[Node]:
+        """The messages that a later step is to continue. A tree that has any is neither trained on nor saved."""
+        parents = set(self.parents)
+        return [node for node in self.nodes if not node.is_leaf and node.id not in parents]
+
+    @property
     def verdicts(self) -> list[Verdict]:
         """One a leaf."""
         return [node.verdict for node in self.nodes if node.verdict is not None]

@@ -75,6 +75,8 @@ def complete(args: Settings, chosen: Set[str]) -> Settings:
     if args.ds.packing_samples or args.ds.ring_attn_size > 1:
         implied["ds.packing_samples"] = True
         implied["ds.attn_implementation"] = args.ds.attn_implementation or "flash_attention_2"
+    if args.rollout.carry_after_tokens and "algo.advantage.is_correction_level" not in chosen:
+        implied["algo.advantage.is_correction_level"] = "token"
     if args.algo.kl.use_loss and "algo.kl.estimator" not in chosen:
         implied["algo.kl.estimator"] = "k3"
     return _checked_by_upstream(updated(args, implied))

@@ -39,6 +39,8 @@ class Origin:
 
 def tree_group(tree: Tree, policy_of_role: Mapping[str, str], temperatures: Mapping[str, float] | None = None) -> Group:
     """One row a node, in the same order, holding the very tokens that were sampled. Some roles have `temperatures`."""
+    if tree.paused:
+        return Group([], [], [], tree, is_finished=False)
     rows, temperatures = [], temperatures or {}
     policies = [policy_of_role.get(node.role, UNTRAINED) if node.token_ids else UNTRAINED for node in tree.nodes]
     for node, policy in zip(tree.nodes, policies, strict=True):

@@ -104,6 +104,11 @@ def _general_rules(args: Settings) -> list[Rule]:
         ("actor.dual_clip", loss in ("cispo", "rloo"), f"the loss is {loss}"),
         ("train.updates_per_step", args.train.batch_size, "train.batch_size sets the size of an update"),
         ("algo.advantage.is_correction_*", args.algo.advantage.is_correction_level == "off", "the level is off"),
+        (
+            "rollout.carry_after_tokens",
+            (args.rollout.carry_after_tokens or 0) >= args.longest_response,
+            f"no response is longer than {args.longest_response} tokens",
+        ),
         ("algo.dynamic_filtering_range", not args.algo.dynamic_filtering_enable, "filtering is off"),
         ("ds.lora.*", not args.ds.lora.rank, "ds.lora.rank is 0"),
         ("actor.muon.*", args.actor.optim != "muon", "actor.optim is not muon"),

@@ -88,6 +88,9 @@ def build_job(task: Task | str, argv: Sequence[str]) -> Job:
     data.warnings.extend(check_best_metric(args, data.eval, has_all_suites=not data.skipped))
     questions = [question for rows in (*data.train.values(), *data.eval.values()) for question in rows]
     services = EpisodeServices(task, args, team, on_ray=not args.dry_run)
+    if args.rollout.carry_after_tokens and (team.most_messages > 1 or services.environments):
+        message = "only one agent's single response can be carried; for teams and tools, use train.async_enable"
+        raise InputError(message, file=task.path, field="rollout.carry_after_tokens")
     services.check(questions)
     method = replace(method, policies=with_folders(method.policies, args, saved))
     untrained = frozen_roles(team, tasks_own, task.roles_path)

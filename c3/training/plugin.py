@@ -16,6 +16,7 @@ from c3.evaluation.episode_metrics import episode_metrics
 from c3.evaluation.rollout_metrics import rollout_metrics
 from c3.evaluation.suites import evaluate
 from c3.evaluation.verifier_metrics import judged_group
+from c3.mas.pausing import PausingSampler
 from c3.mas.rollout import grow_trees
 from c3.mas.sampler import Sampling, TokenSampler
 from c3.mas.team import Team
@@ -62,7 +63,9 @@ class TaskPlugin(TrainerPlugin):
 
         self.trainer = trainer
         engines = {role: trainer.learners[policy].engine for role, policy in self.method.policy_of_role.items()}
-        self.sampler = TokenSampler(trainer.tokenizer, engines, self.args.data.max_len)
+        self.sampler = self._training_sampler = TokenSampler(trainer.tokenizer, engines, self.args.data.max_len)
+        if tokens := self.args.rollout.carry_after_tokens:
+            self._training_sampler = PausingSampler(trainer.tokenizer, engines, self.args.data.max_len, tokens)
         self.services = self._episode_services.open(repeatable=self._is_repeatable(), frozen=trainer.frozen)
         budget = math.prod(self.method.fanout) if self.team.is_multi_turn else None
         self.team_credit = TeamCredit(trainer, self.method.algorithm, budget)
@@ -89,14 +92,16 @@ class TaskPlugin(TrainerPlugin):
             prompts,
             self.team,
             self.method.fanout,
-            self.sampler,
+            self._training_sampler,
             self.scorer,
             self.sampling,
             seed,
             self.services,
             fanouts=fanouts,
+            paused=[group.source for group in groups],
         )
-        self.errors.add((verdict for tree in trees for verdict in tree.verdicts), math.prod(self.method.fanout))
+        verdicts = (verdict for tree in trees if not tree.paused for verdict in tree.verdicts)
+        self.errors.add(verdicts, math.prod(self.method.fanout))
         usual = self.sampling.temperature
         own = {r.name: r.temperature for r in self.team.trained if r.temperature and r.temperature != usual}
         return [tree_group(tree, self.method.policy_of_role, own) for tree in trees]

@@ -50,6 +50,9 @@ class Rollout(Section, frozen=True):
     skip_prompts_without_signal: bool = setting(
         False, "in later epochs, draw a prompt less often while its responses all score the same"
     )
+    carry_after_tokens: int | None = setting(
+        None, "a response that has not ended after this many tokens of a step goes on in the next", COUNT
+    )
     sync_check_steps: int = setting(100, "steps between checks of the weight sync; 0 is never", NOT_NEGATIVE)
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from openrlhf.settings import Settings
 from openrlhf.trainer import prompt_history
@@ -31,9 +32,11 @@ class Position:
     dropped_in_a_row: int = 0
     passed_this_epoch: bool = False
     without_signal: prompt_history.History = field(default_factory=dict)
+    carried: list[int] = field(default_factory=list)
+    """Prompts whose responses are unfinished. A resumed run begins them again."""
 
     def copy(self) -> Position:
-        return replace(self, buffered=list(self.buffered), without_signal=dict(self.without_signal))
+        return copy.deepcopy(self)
 
 
 def step_seed(*parts: object) -> int:
@@ -52,12 +55,13 @@ class BatchFeed:
         self,
         args: Settings,
         prompts_of: Callable[[int], list[object]],
-        sample: Callable[[Sequence[object], int], list[Group]],
+        sample: Callable[[list[Group], Sequence[object], int], list[Group]],
         position: Position,
     ) -> None:
         self.args, self._prompts_of, self._sample = args, prompts_of, sample
         self._position = position.copy()
         self._skipped = 0
+        self._unfinished: list[Group] = []
         self._prompts = prompts_of(position.epoch)
         self._steps = planned_steps(args, len(self._prompts))
 
@@ -66,7 +70,7 @@ class BatchFeed:
         at = self._position
         discarded: list[Group] = []
         while at.step < self._steps:
-            if self._epoch_is_over() and not self._start_epoch():
+            if self._epoch_is_over() and not at.carried and not self._start_epoch():
                 break
             batch = self._filtered() if self.args.algo.dynamic_filtering_enable else self._unfiltered()
             discarded += batch.discarded
@@ -74,6 +78,8 @@ class BatchFeed:
                 at.step, batch.discarded = batch.step, discarded
                 if self.args.rollout.skip_prompts_without_signal:
                     batch.metrics["prompts_skipped"], self._skipped = self._skipped, 0
+                if self.args.rollout.carry_after_tokens:
+                    batch.metrics["prompts_carried"] = len(at.carried)
                 return batch, at.copy()
         return None
 
@@ -89,6 +95,13 @@ class BatchFeed:
         return True
 
     def _draw(self, count: int) -> list[Drawn]:
+        """The groups that end. There are some unless the epoch is over, and nothing is carried beyond its end."""
+        drawn = self._draw_once(count)
+        while self._position.carried and (not drawn or self._epoch_is_over()):
+            drawn += self._draw_once(count)
+        return drawn
+
+    def _draw_once(self, count: int) -> list[Drawn]:
         at, skips = self._position, self.args.rollout.skip_prompts_without_signal
         places, at.buffered = at.buffered[:count], at.buffered[count:]
         while len(places) < count and at.next_prompt < len(self._prompts):
@@ -98,10 +111,15 @@ class BatchFeed:
             else:
                 self._skipped += 1
             at.next_prompt += 1
-        if not places:
+        if not (places or at.carried):
             return []
-        seed = step_seed(self.args.train.seed, at.step, at.epoch, places[0])
-        drawn = list(zip(places, self._sample([self._prompts[place] for place in places], seed), strict=True))
+        seed = step_seed(self.args.train.seed, at.step, at.epoch, (places or at.carried)[0])
+        places = at.carried + places
+        groups = self._sample(self._unfinished, [self._prompts[place] for place in places], seed)
+        sampled = list(zip(places, groups, strict=True))
+        at.carried = [place for place, group in sampled if not group.is_finished]
+        self._unfinished = [group for group in groups if not group.is_finished]
+        drawn = [(place, group) for place, group in sampled if group.is_finished]
         for place, group in drawn if skips else ():
             prompt_history.observe(at.without_signal, self._prompts[place], group.scores)
         return drawn

@@ -137,8 +137,7 @@ class PluginTrainer:
 
         return running_ahead(generate, args.train.async_queue_size if args.train.async_enable else 0)
 
-    def _sample(self, prompts: Sequence[object], seed: int) -> list[Group]:
-        groups: list[Group] = []
+    def _sample(self, groups: list[Group], prompts: Sequence[object], seed: int) -> list[Group]:
         for plugin in self._job.plugins:
             groups = plugin.rollouts(groups, prompts, seed)
         return groups

@@ -35,6 +35,8 @@ class Group:
     """The verifier's own scores, which filtering reads; None is a fault of the verifier."""
     source: Any = None
     """Whatever the plugin that made the group needs later."""
+    is_finished: bool = True
+    """If not, it has no rows yet, and its prompt is carried into the next draw."""
 
 
 @dataclass
@@ -67,7 +69,10 @@ class TrainerPlugin:
         return prompts
 
     def rollouts(self, groups: list[Group], prompts: Sequence[Any], seed: int) -> list[Group]:
-        """One group a prompt, in order. In async training this runs in a second thread."""
+        """One group a prompt, in order. In async training this runs in a second thread.
+
+        The first plugin is given the last draw's unfinished groups, which are those of the first prompts.
+        """
         return groups
 
     def rewards(self, batch: Batch) -> None:

@@ -47,7 +47,7 @@ def feed(scores, position=None, **flags):
     made = BatchFeed(
         updated(Settings(), settings | {name.replace("__", "."): value for name, value in flags.items()}),
         lambda epoch: [(epoch, n) for n in range(len(scores))],
-        lambda prompts, seed: [Group([], [], scores[n], (epoch, n, seed)) for epoch, n in prompts],
+        lambda _, prompts, seed: [Group([], [], scores[n], (epoch, n, seed)) for epoch, n in prompts],
         position or Position(),
     )
     return [([group.source for group in batch.groups], after) for batch, after in iter(made.next, None)]

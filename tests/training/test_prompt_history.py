@@ -29,7 +29,7 @@ def feed(position=None, scores=SCORES, steps=300, skips=True, filters=False, cou
             [f"{kind} {n}" for kind in scores for n in range(count)], len(scores) * count
         )
 
-    def sample(drawn, seed):
+    def sample(unfinished, drawn, seed):
         return [Group([], [], scores[prompt.split()[0]], (prompt, seed)) for prompt in drawn]
 
     return iter(BatchFeed(args, prompts, sample, position or Position()).next, None)

@@ -82,7 +82,7 @@ def test_dapo_keeps_the_groups_that_differ_on_any_scale(tmp_path):
     feed = BatchFeed(
         settings(tmp_path, "dapo"),
         lambda epoch: dropped + kept,
-        lambda prompts, seed: [SimpleNamespace(scores=each) for each in prompts],
+        lambda _, prompts, seed: [SimpleNamespace(scores=each, is_finished=True) for each in prompts],
         Position(),
     )
     assert [group.scores for group in feed.next()[0].groups] == kept
