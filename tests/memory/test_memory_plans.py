@@ -78,7 +78,7 @@ def test_a_cpu_gets_checkpointing_only_when_it_needs_it():
 
 def test_episodes_get_larger_passes_on_a_cpu_that_has_room():
     flags = qwen("Qwen2.5-0.5B", answer=100, prompt=600) + "--ds.param_dtype bf16"
-    cases = [("math", 64), ("tools", 64), ("tools", 14)]
+    cases = [("math", 64), ("tools", 64), ("tools", 12.3)]
     assert [plan_for(cpu_with(gib), flags, task).args.train.max_tokens_per_gpu for task, gib in cases] == [
         800,
         2048,
