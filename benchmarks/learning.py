@@ -13,13 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from train_step import in_subprocess
 from train_step_runs import run_side
 from train_step_workloads import ACCURACY, ROOT, SAMPLES, Workload
 
 from c3.data.task_data import load_task_data
 from c3.tasks.loading import load_task
-from openrlhf.cluster.device import default_dtype_name
 
 OPT_INS = {
     "skipping": ["--rollout.skip_prompts_without_signal"],
@@ -42,7 +40,7 @@ def write_demo(options: argparse.Namespace, rate: float, seed: int) -> Path:
     demo = load_task(ROOT / "configs" / "tasks" / "demo.yaml")
     data = load_task_data(demo)
     (verifier,), (train,), (heldout,) = data.verifiers, data.train.values(), data.eval.values()
-    for name, questions in (("train", train), ("heldout", heldout)):
+    for name, questions in (("train", train[: options.prompts]), ("heldout", heldout)):
         (options.output / f"{name}.jsonl").write_text("".join(json.dumps(dict(each.row)) + "\n" for each in questions))
     settings = {"max_steps": options.steps, "actor.adam.lr": rate, "train.seed": seed, "ckpt.save_steps": -1}
     settings |= {"eval.steps": 1, "eval.at_start": False, "rollout.n_samples_per_prompt": SAMPLES}
@@ -53,7 +51,8 @@ def write_demo(options: argparse.Namespace, rate: float, seed: int) -> Path:
             "train_datasets": [{"name": "train", "path": "train.jsonl"}],
             "eval_suites": [{"name": "heldout", "path": "heldout.jsonl"}],
         },
-        "trainer": {**demo.settings, **settings, "ds.param_dtype": in_subprocess(default_dtype_name)},
+        # TRL keeps no master weights, and bf16 would round most of its updates away.
+        "trainer": {**demo.settings, **settings, "ds.param_dtype": "fp32"},
     }
     (options.output / "task.json").write_text(json.dumps(task, indent=2))
     return Path(options.output, "task.json")
@@ -62,7 +61,7 @@ def write_demo(options: argparse.Namespace, rate: float, seed: int) -> Path:
 def reached(options: argparse.Namespace, side: str, rate: float, seed: int) -> Reached:
     """Evaluation's time is left out."""
     run_dir = options.output / f"{side}-{rate:g}-{seed}"
-    result, asked = Path(f"{run_dir}.json"), [options.model, options.accuracy, options.steps]
+    result, asked = Path(f"{run_dir}.json"), [options.model, options.accuracy, options.steps, options.prompts]
 
     def is_reached(step: dict[str, float]) -> bool:
         return bool(step.get(ACCURACY, -1) >= options.accuracy)
@@ -92,6 +91,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, choices=range(1, TUNING_SEED), metavar="N")
     parser.add_argument("--accuracy", type=float, default=0.7)
     parser.add_argument("--steps", type=int, default=20, help="after which a run has failed")
+    parser.add_argument("--prompts", type=int, help="train on only so many; skipping acts from the second epoch")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--output", type=lambda text: Path(text).resolve(), default="runs/learning")
     options = parser.parse_args()

@@ -76,6 +76,12 @@ def complete(args: Settings, chosen: Set[str]) -> Settings:
         implied["ds.packing_samples"] = True
         implied["ds.attn_implementation"] = args.ds.attn_implementation or "flash_attention_2"
     if args.rollout.carry_after_tokens and "algo.advantage.is_correction_level" not in chosen:
+        if args.actor.policy_loss_type == "gspo":
+            raise FlagError(
+                "rollout.carry_after_tokens",
+                "GSPO would clip the responses that it corrects. Choose another loss, or set "
+                "algo.advantage.is_correction_level: off to train on carried tokens as they are",
+            )
         implied["algo.advantage.is_correction_level"] = "token"
     if args.algo.kl.use_loss and "algo.kl.estimator" not in chosen:
         implied["algo.kl.estimator"] = "k3"

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from openrlhf.settings import Settings
 from openrlhf.trainer import prompt_history
@@ -36,7 +35,7 @@ class Position:
     """Prompts whose responses are unfinished. A resumed run begins them again."""
 
     def copy(self) -> Position:
-        return copy.deepcopy(self)
+        return replace(self, buffered=[*self.buffered], carried=[*self.carried], without_signal={**self.without_signal})
 
 
 def step_seed(*parts: object) -> int:
@@ -44,7 +43,7 @@ def step_seed(*parts: object) -> int:
 
 
 def planned_steps(args: Settings, prompts: int) -> int:
-    """With dynamic filtering or skipped prompts, and no `max_steps`, the data may run out sooner."""
+    """With dynamic filtering, skipped prompts or carried responses, and no `max_steps`, the data may run out sooner."""
     if args.max_steps is not None:
         return args.max_steps
     return args.train.num_episodes * math.ceil(prompts / args.rollout.batch_size)
@@ -139,9 +138,13 @@ class BatchFeed:
         filled = keeper.fill(
             self.args.rollout.batch_size, lambda missing: self._draw(at_once or missing), lambda drawn: drawn[1].scores
         )
-        at.buffered += [place for place, _ in keeper.surplus]
         at.dropped_in_a_row, at.passed_this_epoch = keeper.dropped_in_a_row, keeper.passed_this_epoch
         kept = dict(filled.groups)
+        if self.args.rollout.carry_after_tokens:
+            # Sampling the surplus again would throw away the long responses that were carried to their end.
+            kept |= keeper.surplus
+        else:
+            at.buffered += [place for place, _ in keeper.surplus]
         discarded = [group for place, group in filled.drawn if place not in kept]
         metrics = {"dynamic_filtering_pass_rate": filled.pass_rate or 0.0}
         return Batch(at.step + 1, at.epoch, list(kept.values()), discarded, metrics)

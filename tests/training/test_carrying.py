@@ -121,7 +121,9 @@ def test_every_prompt_is_trained_on_once_in_each_epoch_wherever_the_run_is_resum
     cut = rng.randrange(len(whole))
     saved = Position(**json.loads(json.dumps(asdict(whole[cut][1]))))
     assert ended(whole[: cut + 1] + feed(parts, saved)) == everything
-    kept = {group.source[:2] for batch, _ in feed(parts, filters=True) for group in batch.groups}
+    filtered = feed(parts, filters=True)
+    assert set(ended(filtered).values()) == {1}
+    kept = {group.source[:2] for batch, _ in filtered for group in batch.groups}
     assert kept == {(epoch, n) for epoch, n in everything if n % 3}
 
 
@@ -132,6 +134,14 @@ def test_it_turns_on_the_importance_correction_unless_that_is_set(tmp_path, tiny
         for flags in ([], ["--algo.advantage.is_correction_level", "off"])
     ]
     assert levels == ["token", "off"]
+
+
+def test_gspo_is_refused_until_the_correction_is_chosen(tmp_path, tiny):
+    task = str(write_task(tmp_path, tiny, rollout__carry_after_tokens=4, actor__policy_loss_type="gspo"))
+    with pytest.raises(InputError, match="carry_after_tokens.*GSPO would clip"):
+        build_job(task, ["--dry_run"])
+    job = build_job(task, ["--dry_run", "--algo.advantage.is_correction_level", "off"])
+    assert job.args.rollout.carry_after_tokens == 4
 
 
 def test_a_team_is_refused(tmp_path, tiny):
