@@ -58,7 +58,7 @@ def write_demo(options: argparse.Namespace, rate: float, seed: int) -> Path:
     return Path(options.output, "task.json")
 
 
-def reached(options: argparse.Namespace, side: str, rate: float, seed: int) -> Reached:
+def reached(options: argparse.Namespace, side: str, rate: float, seed: int, last_step: float = math.inf) -> Reached:
     """Evaluation's time is left out."""
     run_dir = options.output / f"{side}-{rate:g}-{seed}"
     result, asked = Path(f"{run_dir}.json"), [options.model, options.accuracy, options.steps, options.prompts]
@@ -66,11 +66,14 @@ def reached(options: argparse.Namespace, side: str, rate: float, seed: int) -> R
     def is_reached(step: dict[str, float]) -> bool:
         return bool(step.get(ACCURACY, -1) >= options.accuracy)
 
+    def is_over(step: dict[str, float]) -> bool:
+        return is_reached(step) or step["step"] >= last_step
+
     if not result.exists():
         print(f"{side} at {rate:g}, seed {seed}", flush=True)
         shutil.rmtree(run_dir, ignore_errors=True)
         task = write_demo(options, rate, seed)
-        run = run_side(side, task, run_dir, Workload.trl_micro_batch, OPT_INS.get(side, []), until=is_reached)
+        run = run_side(side, task, run_dir, Workload.trl_micro_batch, OPT_INS.get(side, []), until=is_over)
         shutil.rmtree(run_dir / "final", ignore_errors=True)
         result.write_text(json.dumps({"asked": asked, "launched": run.launched, "metrics": run.metrics}))
     saved = json.loads(result.read_text())
@@ -87,7 +90,7 @@ def reached(options: argparse.Namespace, side: str, rate: float, seed: int) -> R
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
-    parser.add_argument("--rates", nargs="+", type=float, default=[1.5e-5, 3e-5, 6e-5])
+    parser.add_argument("--rates", nargs="+", type=float, default=[3e-5, 6e-5, 1.5e-5])
     parser.add_argument("--seeds", type=int, default=3, choices=range(1, TUNING_SEED), metavar="N")
     parser.add_argument("--accuracy", type=float, default=0.7)
     parser.add_argument("--steps", type=int, default=20, help="after which a run has failed")
@@ -98,11 +101,15 @@ def main() -> None:
     options.output.mkdir(parents=True, exist_ok=True)
 
     def best_rate(side: str) -> float:
-        """An opt-in takes the plain trainer's."""
+        """The first that takes the fewest steps. An opt-in takes the plain trainer's."""
         tuned = "ours" if side in OPT_INS else side
         if len(options.rates) == 1:
             return float(options.rates[0])
-        return float(min(options.rates, key=lambda rate: reached(options, tuned, rate, TUNING_SEED).seconds))
+        steps: dict[float, float] = {}
+        for rate in options.rates:
+            # A run that has taken as many steps as the best cannot win.
+            steps[rate] = reached(options, tuned, rate, TUNING_SEED, min(steps.values(), default=math.inf) - 1).steps
+        return min(steps, key=steps.__getitem__)
 
     rates = {side: best_rate(side) for side in options.sides}
     by_seed = [{side: reached(options, side, rates[side], seed) for side in rates} for seed in range(options.seeds)]

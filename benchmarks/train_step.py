@@ -6,6 +6,7 @@ Prints a Markdown table for each workload. Flags after `--` go to this project's
 from __future__ import annotations
 
 import argparse
+import json
 import multiprocessing
 import shutil
 import subprocess
@@ -104,6 +105,13 @@ def report(workload: Workload, prepared: Prepared, results: dict[str, list[Run]]
         print("\nMemory:", ", ".join(f"{run.memory_at(step):.3f} GiB at step {step['step']}" for step in marks))
 
 
+def set_seed(task_file: Path, seed: int) -> None:
+    """With one seed for all rounds, a side that drew longer answers by chance would draw them every time."""
+    task = json.loads(task_file.read_text())
+    task["trainer"]["train.seed"] = seed
+    task_file.write_text(json.dumps(task, indent=2))
+
+
 def measure(options: argparse.Namespace, trainer_flags: list[str], folder: Path) -> None:
     medians = {}
     for name in dict.fromkeys(options.workloads):
@@ -115,6 +123,7 @@ def measure(options: argparse.Namespace, trainer_flags: list[str], folder: Path)
         rate = in_subprocess(matrix_rate, prepared.dtype)
         micro_batch = options.trl_micro_batch or workload.trl_micro_batch
         for round_number in range(1, options.rounds + 1):
+            set_seed(prepared.folder / "task.json", round_number)
             for side, runs in results.items():
                 print(f"{name}: {SIDES[side]}, round {round_number}", file=sys.stderr)
                 run_dir = prepared.folder / f"{side}-{round_number}"
