@@ -61,7 +61,8 @@ def write_demo(options: argparse.Namespace, rate: float, seed: int) -> Path:
 def reached(options: argparse.Namespace, side: str, rate: float, seed: int, last_step: float = math.inf) -> Reached:
     """Evaluation's time is left out."""
     run_dir = options.output / f"{side}-{rate:g}-{seed}"
-    result, asked = Path(f"{run_dir}.json"), [options.model, options.accuracy, options.steps, options.prompts]
+    result = Path(f"{run_dir}.json")
+    asked = [options.model, options.accuracy, min(options.steps, last_step), options.prompts]
 
     def is_reached(step: dict[str, float]) -> bool:
         return bool(step.get(ACCURACY, -1) >= options.accuracy)
