@@ -116,7 +116,8 @@ def test_other_models_fall_back_with_the_reason(tmp_path, caplog, family, option
 
 
 def test_longrope_is_packed_while_no_row_reaches_its_long_factors(tmp_path, caplog):
-    path = make_tiny_model(tmp_path, "phi3", rope_parameters=LONGROPE, original_max_position_embeddings=128)
+    rope = {"rope_parameters": LONGROPE, "original_max_position_embeddings": 128}
+    path = make_tiny_model(tmp_path, "phi3", writes_text=False, **rope)
     model = load(path, "policy")
     assert [fastest_layout(model.model, max_len)[0] for max_len in (128, 129)] == ["tree", "rows"]
     assert_close(*(outputs_and_gradients(model, grouped_batch(), packed) for packed in (True, False)))
