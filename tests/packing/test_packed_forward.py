@@ -14,7 +14,7 @@ LORA = {"lora_rank": 4, "target_modules": "all-linear"}
 
 @pytest.fixture(scope="module")
 def paths(tmp_path_factory):
-    return {arch: make_tiny_model(tmp_path_factory.mktemp(arch), arch) for arch in ARCHITECTURES}
+    return {arch: make_tiny_model(tmp_path_factory.mktemp(arch), arch, writes_text=False) for arch in ARCHITECTURES}
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,8 @@ def test_recomputing_attention_logits_and_layers_changes_nothing(paths, monkeypa
 
 def test_scaled_position_encoding(tmp_path):
     rope = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 2048}
-    assert_equals_plain(load(make_tiny_model(tmp_path, "qwen2", rope_parameters=rope), "policy"), grouped_batch())
+    path = make_tiny_model(tmp_path, "qwen2", writes_text=False, rope_parameters=rope)
+    assert_equals_plain(load(path, "policy"), grouped_batch())
 
 
 TOKENS = st.sampled_from([3, 4, 258])
