@@ -14,6 +14,7 @@ LORA = {"lora_rank": 4, "target_modules": "all-linear"}
 
 @pytest.fixture(scope="module")
 def paths(tmp_path_factory):
+    """Without the bias towards text, for the reason that `make_family` gives."""
     return {arch: make_tiny_model(tmp_path_factory.mktemp(arch), arch, writes_text=False) for arch in ARCHITECTURES}
 
 
