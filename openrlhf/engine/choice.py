@@ -26,7 +26,7 @@ def untouchable_reason(model: PreTrainedModel) -> str | None:
 @torch.no_grad()
 def fastest_decoder(model: PreTrainedModel, max_len: float) -> tuple[Decoder, FastLayers, str | None]:
     """With the reason, if it uses the model's own attention and cache."""
-    if not (reason := unsupported_attention(model, max_len)):
+    if not (reason := unsupported_attention(model, max_len, decoding=True)):
         rows = probe_rows(len(model.get_input_embeddings().weight))
         own = model(torch.from_numpy(rows).to(model.device), use_cache=False).logits
         layers = FastLayers(model, merge=True)

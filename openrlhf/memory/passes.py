@@ -36,18 +36,21 @@ class Pass:
     def kept(self, checkpointing: bool) -> int:
         """What the forward pass leaves for the backward pass."""
         layer = self.shape.hidden * self.itemsize if checkpointing else self._kept_by_layer()
-        return int(self.tokens * (self.shape.layers * layer + 2 * self.shape.hidden * self.itemsize + self._masks()))
+        linear = 0 if checkpointing else (self.shape.layers - self.shape.attention_layers) * self._kept_if_linear()
+        ends = 2 * self.shape.hidden * self.itemsize
+        return int(self.tokens * (self.shape.layers * layer + linear + ends + self._masks()))
 
     def layer_backward(self, checkpointing: bool) -> int:
-        """What one layer's backward pass adds to that. The most is held inside its MLP."""
+        """What one layer's backward pass adds to that. The most is held inside its MLP or its delta rule."""
         gradients = (2 * self.shape.mlp + 2 * self.shape.hidden) * self.itemsize
-        return int(self.tokens * (gradients + (self._kept_by_layer() if checkpointing else 0) + self._scores()))
+        recomputed = self._kept_by_layer() + self._kept_if_linear() if checkpointing else 0
+        return int(self.tokens * (gradients + recomputed + self._delta_rule() + self._scores()))
 
     def layer_forward(self) -> int:
         """A pass without gradients holds one layer's tensors at a time."""
         shape = self.shape
         widths = (4 if self.lora_rank else 3) * shape.mlp + 4 * shape.hidden + 2 * (shape.queries + shape.keys)
-        return int(self.tokens * (widths * self.itemsize + self._masks() + self._scores()))
+        return int(self.tokens * (widths * self.itemsize + self._delta_rule() + self._masks() + self._scores()))
 
     def logits(self, backward: bool) -> int:
         if not self.has_logits:
@@ -83,6 +86,16 @@ class Pass:
             return kept + 2 * (shape.queries + shape.keys * KEYS_PER_NODE) * itemsize + shape.heads * _FP32
         attention = (2 if self.device == "cpu" else 1) * shape.queries + 2 * shape.keys
         return kept + shape.queries * itemsize + attention * _FP32
+
+    def _kept_if_linear(self) -> int:
+        """For each token, what a linear layer keeps beyond that: its convolution's tensors and its gated norm's."""
+        channels = 2 * self.shape.linear_keys + self.shape.linear_values
+        kept = 2 * channels * self.itemsize + 2 * self.shape.linear_values * _FP32
+        return kept + (0 if self.is_packed else self._delta_rule())
+
+    def _delta_rule(self) -> int:
+        """For each token, fitted to traces. Over a tree, one layer at a time holds these."""
+        return 12 * self.shape.linear_values * _FP32
 
     def _is_variable_length(self) -> bool:
         return self.device == "cuda" and self.itemsize < _FP32 and self.shape.head_size <= MAX_HEAD_SIZE

@@ -56,6 +56,9 @@ class Shape:
     vocabulary: int
     is_tied: bool
     has_head_norms: bool
+    linear_keys: int
+    linear_values: int
+    """The widths of a gated delta rule's keys and values, or 0 without such layers."""
     packable_length: float
     """Rows up to this length can be run as a prefix tree. It is 0 for layers that cannot follow one."""
     has_plain_head: bool
@@ -149,6 +152,8 @@ def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Sh
         vocabulary=vocabulary,
         is_tied=head is None or head.weight is model.get_input_embeddings().weight,
         has_head_norms=any(name.endswith(".q_norm") for name, _ in model.named_modules()),
+        linear_keys=size("linear_num_key_heads") * size("linear_key_head_dim"),
+        linear_values=size("linear_num_value_heads") * size("linear_value_head_dim"),
         packable_length=0 if is_encoder(config) or unsupported_attention(model, 0) else fixed_positions(model),
         has_plain_head=not (foreign_code(model) or unsupported_head(model)),
         matrices={

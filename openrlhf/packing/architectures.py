@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from torch import nn
 
+from openrlhf.packing.recurrence import delta_rule_module
 from openrlhf.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,17 +29,20 @@ def foreign_code(model: PreTrainedModel) -> str | None:
     return None if type(model.base_model).__module__.startswith("transformers.models.") else "it brings its own code"
 
 
-def unsupported_attention(model: PreTrainedModel, max_len: float = math.inf) -> str | None:
+def unsupported_attention(model: PreTrainedModel, max_len: float = math.inf, *, decoding: bool = False) -> str | None:
     """Why this model's layers cannot be run over a prefix tree of rows up to `max_len` tokens, or None if they can."""
     if reason := foreign_code(model):
         return reason
     decoder = decoder_of(model)
     config = decoder.config
-    if others := set(getattr(config, "layer_types", None) or ()) - _ATTENTION_LAYERS:
+    # The fast decoder's cache holds keys and values, and no recurrent state.
+    recurrent = {"linear_attention"} if delta_rule_module(decoder) and not decoding else set()
+    if others := set(getattr(config, "layer_types", None) or ()) - _ATTENTION_LAYERS - recurrent:
         return f"it has layers of the kind {min(others)}"
-    if decoder._is_stateful:
+    if decoder._is_stateful and not recurrent:
         return "it has recurrent layers"
-    if not decoder.is_backend_compatible():
+    # The hybrids call the interface without declaring it.
+    if not (decoder.is_backend_compatible() or recurrent):
         return f"{config.model_type} does not use the attention interface of transformers"
     if getattr(config, "attn_logit_softcapping", None):
         return "it caps its attention scores"

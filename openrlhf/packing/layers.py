@@ -18,6 +18,7 @@ from transformers import PreTrainedModel
 from openrlhf.packing.attention import TreeAttention
 from openrlhf.packing.interface import our_attention, overridden, run_packed
 from openrlhf.packing.norms import rms_norms
+from openrlhf.packing.recurrence import TreeRecurrence, delta_rule_module
 from openrlhf.packing.tree import PrefixTree
 
 _CHECKPOINT = "_gradient_checkpointing_func"
@@ -26,12 +27,16 @@ _CHECKPOINT = "_gradient_checkpointing_func"
 def hidden_states(decoder: PreTrainedModel, tree: PrefixTree, wanted: Tensor) -> Tensor:
     """The final hidden state of each node in `wanted`, on whose device the work is done."""
     tokens, positions = (torch.from_numpy(array).to(wanted.device) for array in (tree.tokens, tree.positions))
+    module = delta_rule_module(decoder)
+    recurrence = module and TreeRecurrence(tree, module, wanted.device)
 
     @contextmanager
     def changes(part: nn.Module) -> Iterator[None]:
         with ExitStack() as stack:
             stack.enter_context(our_attention(decoder))
             stack.enter_context(last_mlp_only_for(decoder, wanted))
+            if recurrence:
+                stack.enter_context(recurrence.installed())
             for norm in rms_norms(part):
                 stack.enter_context(overridden(norm.module, "forward", norm.with_gradient))
             yield

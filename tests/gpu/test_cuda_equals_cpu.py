@@ -8,6 +8,7 @@ from openrlhf.engine.transformers_engine import TransformersEngine
 from openrlhf.packing import attention, flash, logits
 from openrlhf.packing.attention import TreeAttention
 from support.decoding import assert_same_samples, drain
+from support.families import make_family
 from support.flash_reference import attention_results, grouped_tree, random_states, random_tree, reference_varlen_attn
 from support.packed_batches import assert_close, grouped_batch, load, outputs_and_gradients
 from support.tiny_model import make_tiny_model
@@ -67,6 +68,13 @@ def test_packed_outputs_and_gradients_are_the_same(device, path, monkeypatch, ki
         monkeypatch.setattr(logits, "KEPT_LOGITS", 0)
     model, on_device = load(path, kind).to(device, dtype), [tensor.to(device) for tensor in batch]
     assert_close(outputs_and_gradients(model, on_device, packed=True, entropy=True), expected, tolerance)
+
+
+def test_a_hybrids_outputs_and_gradients_are_the_same(device, tmp_path):
+    path, batch = make_family(tmp_path, "qwen3_5_text"), grouped_batch()
+    expected = outputs_and_gradients(load(path, "policy"), batch, packed=False)
+    model, on_device = load(path, "policy").to(device, torch.bfloat16), [tensor.to(device) for tensor in batch]
+    assert_close(outputs_and_gradients(model, on_device, packed=True), expected, 0.2)
 
 
 def test_the_flash_kernel_aligns_its_causal_mask_to_the_last_key(device):

@@ -60,7 +60,9 @@ def traced_update(config, *, prompt, answer, answers, checkpointing, lora_rank):
     (master,), state = zero.optimizer.param_groups[0]["params"], zero.optimizer.state
     tree = build_tree([np.array([0] * prompt + [1 + index] * answer) for index in range(answers)])
 
-    with mock.patch.dict(PIECE_ELEMENTS, meta=PIECE_ELEMENTS["cuda"]), LiveBytes() as live:
+    # A hybrid would otherwise read its mask, which has no values here.
+    blind = mock.patch("transformers.masking_utils.is_tracing", lambda *_: True)
+    with mock.patch.dict(PIECE_ELEMENTS, meta=PIECE_ELEMENTS["cuda"]), blind, LiveBytes() as live:
         live.count([*model.parameters(), *(weight.grad for weight in trained), master, *state[master].values()])
         rows = torch.arange(answers * answer, device=META)
         hidden = hidden_states(model.model, tree, rows + prompt)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from memory_plans import plan_for, qwen
+from memory_plans import plan_for
 from memory_traces import traced_update
 from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -21,15 +21,30 @@ CASES = [(model, *settings, tree) for model in MODELS for settings in SETTINGS f
     [pytest.param(*case, marks=() if case in QUICK else pytest.mark.slow) for case in CASES],
 )
 def test_the_estimate_is_within_a_fifth_of_a_traced_update(model, checkpointing, lora_rank, tree):
+    assert_close_to_the_trace(f"Qwen/{model}", published_config(model), checkpointing, lora_rank, tree)
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("lora_rank", [pytest.param(0, marks=pytest.mark.slow), 32])
+@pytest.mark.parametrize("tree", [pytest.param(t, marks=() if t == "long prompt" else pytest.mark.slow) for t in TREES])
+def test_a_hybrids_linear_layers_are_counted(tmp_path, checkpointing, lora_rank, tree):
+    sizes = {"num_hidden_layers": 8, "hidden_size": 2560, "intermediate_size": 9216, "tie_word_embeddings": True}
+    config = AutoConfig.for_model("qwen3_5_text", **sizes)
+    config.save_pretrained(tmp_path)
+    assert_close_to_the_trace(tmp_path, config, checkpointing, lora_rank, tree, tolerance=0.1)
+
+
+def assert_close_to_the_trace(model, config, checkpointing, lora_rank, tree, tolerance=0.2):
     prompt, answer, answers = TREES[tree]
     flags = (
         f"--preset two_gpus --cluster.no_memory_check --train.max_tokens_per_gpu {prompt + answers * answer} "
-        f"--actor.gradient_checkpointing_enable {checkpointing} --ds.lora.rank {lora_rank}"
+        f"--actor.gradient_checkpointing_enable {checkpointing} --ds.lora.rank {lora_rank} "
+        f"--actor.model_name_or_path {model} --rollout.max_new_tokens {answer} --data.max_len {prompt + answer}"
     )
-    planned = plan_for("2x80GB", qwen(model, answer, prompt) + flags)
+    planned = plan_for("2x80GB", flags)
     estimate = planned.memory.peak_bytes(planned.placement.ranks["policy"][0], tensors_only=True)
     traced = traced_update(
-        published_config(model),
+        config,
         prompt=prompt,
         answer=answer,
         answers=answers,
@@ -37,7 +52,7 @@ def test_the_estimate_is_within_a_fifth_of_a_traced_update(model, checkpointing,
         lora_rank=lora_rank,
     )
     print(f"estimate {estimate / 2**30:.2f} GiB, traced {traced / 2**30:.2f} GiB, error {estimate / traced - 1:+.1%}")
-    assert estimate == pytest.approx(traced, rel=0.2)
+    assert estimate == pytest.approx(traced, rel=tolerance)
 
 
 @pytest.mark.parametrize(

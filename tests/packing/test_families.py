@@ -12,7 +12,7 @@ from openrlhf.engine.transformers_engine import TransformersEngine
 from openrlhf.packing import fastest_layout
 from openrlhf.packing.norms import rms_norms
 from support.decoding import drain, reference_log_probs
-from support.families import ATTENTION_ONLY, FAMILIES, HYBRID, make_family
+from support.families import FAMILIES, HYBRID, make_family
 from support.packed_batches import assert_close, grouped_batch, load, outputs_and_gradients
 from support.tiny_model import make_tiny_model
 
@@ -50,11 +50,10 @@ def test_outputs_and_gradients_equal_the_plain_passs(paths, family, variant):
         last = "qkv_proj" if family == "phi3" else "v_proj"
         model = load(paths[family], "policy", lora_rank=4, target_modules=[last, "down_proj", "fc2"])
         model.gradient_checkpointing_enable()
-    layout, _ = fastest_layout(model if variant == "critic" else model.model)
-    assert layout == ("rows" if family in HYBRID else "tree")
+    assert fastest_layout(model if variant == "critic" else model.model) == ("tree", None)
     assert all(module.training for module in model.modules())
     batch = grouped_batch(samples=2)
-    packed = outputs_and_gradients(model, batch, packed=True, entropy=True, by_row=layout == "rows")
+    packed = outputs_and_gradients(model, batch, packed=True, entropy=True)
     assert_close(packed, outputs_and_gradients(model, batch, packed=False, entropy=True))
 
 
@@ -65,7 +64,7 @@ def test_the_engines_log_probs_are_the_models(paths, caplog, family):
     assert_decodes_as_the_model(engine, paths[family])
 
 
-@pytest.mark.parametrize("family", ATTENTION_ONLY)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_rounding_in_bf16_is_not_taken_for_a_difference(paths, family):
     assert fastest_layout(load(paths[family], "policy", param_dtype="bf16").model) == ("tree", None)
 

@@ -15,7 +15,8 @@ TESTS = Path(__file__).parents[1]
 def test_updates_equal_upstreams_at_every_zero_stage(tmp_path, ranks):
     for arch in ("llama", "qwen2", "qwen3"):
         make_tiny_model(tmp_path / arch, arch)
-    make_family(tmp_path / "gemma3_text", "gemma3_text")
+    for family in ("gemma3_text", "qwen3_5_text"):
+        make_family(tmp_path / family, family)
     make_tiny_model(tmp_path / "gpt_oss", "gpt_oss", num_local_experts=2, num_experts_per_tok=2)
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)]),

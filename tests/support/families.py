@@ -7,8 +7,9 @@ from support.tiny_model import make_tiny_model
 WINDOW = {"sliding_window": 5}
 MIXED = WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}
 EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
-LINEAR = {f"linear_{name}": 2 for name in ("num_key_heads", "num_value_heads")}
-LINEAR |= {f"linear_{name}_head_dim": 8 for name in ("key", "value")}
+SHARED_EXPERTS = EXPERTS | {"num_experts": 4, "shared_expert_intermediate_size": 16}
+LINEAR = {"linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 8, "linear_value_head_dim": 6}
+LINEAR |= {"layer_types": ["linear_attention", "full_attention"]}
 
 ATTENTION_ONLY = {
     "mistral": WINDOW,
@@ -20,7 +21,12 @@ ATTENTION_ONLY = {
     "smollm3": {"no_rope_layers": [1, 0]},
     "qwen3_moe": EXPERTS | {"num_experts": 4},
 }
-HYBRID = {"qwen3_5_text": LINEAR | {"layer_types": ["linear_attention", "full_attention"]}}
+HYBRID = {
+    "qwen3_5_text": LINEAR,
+    "qwen3_5_moe_text": LINEAR | SHARED_EXPERTS,
+    "qwen3_next": LINEAR | SHARED_EXPERTS,
+    "olmo_hybrid": LINEAR,
+}
 FAMILIES = ATTENTION_ONLY | HYBRID
 
 

@@ -88,6 +88,7 @@ def check_packing(models):
     compare(models / "qwen3", "policy", 0)
     compare(models / "qwen2", "critic", 1, checkpointing=True)
     compare(models / "gemma3_text", "policy", 3, checkpointing=True)
+    compare(models / "qwen3_5_text", "policy", 3, checkpointing=True)
     # Its attention refuses ours in the middle of a pass, with some weights gathered.
     compare(models / "gpt_oss", "policy", 3, layout="rows", attn_implementation="eager")
 
@@ -130,4 +131,5 @@ if __name__ == "__main__":
     check_packing(folder)
     if ranks == 1:
         check_tuned_step(folder)
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # A gloo thread that frees a tensor while Python shuts down aborts the process.

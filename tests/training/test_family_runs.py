@@ -8,7 +8,7 @@ from support.training import train, weights, write_task
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("make", "family", "settings", "falls_back"),
+    ("make", "family", "settings", "engine_falls_back"),
     [
         (make_with_vision_tower, "gemma3", {"algo__kl__init_coef": 0.01}, False),
         (make_with_vision_tower, "qwen3_5", {"ds__zero_stage": 3}, True),
@@ -16,12 +16,12 @@ from support.training import train, weights, write_task
         (make_family, "qwen3_moe", {"ds__zero_stage": 3}, False),
     ],
 )
-def test_a_family_trains_and_its_engine_follows(tmp_path, make, family, settings, falls_back):
+def test_a_family_trains_and_its_engine_follows(tmp_path, make, family, settings, engine_falls_back):
     model = make(tmp_path / "model", family)
     task = write_task(tmp_path, model, max_steps=2, rollout__sync_check_steps=1, **settings)
     run = train(task, tmp_path / "run")
-    assert ("linear_attention" in run.stdout + run.stderr) == falls_back
-    assert ("plain forward pass" in run.stdout + run.stderr) == falls_back
+    assert ("linear_attention" in (run.folder / "logs/train.log").read_text()) == engine_falls_back
+    assert "plain forward pass" not in run.stdout + run.stderr
     before, after = weights(model), weights(run.folder / "final")
     changed = {name for name in before if not before[name].equal(after[name])}
     assert changed and not any("vis" in name for name in changed)
