@@ -22,11 +22,12 @@ def run_tool(function: UserFunction, request: ToolCall, limit: int) -> ToolResul
         takes = ", ".join(inspect.signature(function).parameters) or "none"
         return error_result(request.name, f"{error}. The arguments of {request.name} are: {takes}", limit, "bad_call")
     try:
-        return tool_result(request.name, str(call(function, **request.arguments)), limit)
+        text = str(call(function, **request.arguments))
     except ProviderError:
         raise
     except BaseException as error:  # noqa: BLE001 - even an exit or a cancellation is the model's to read
         return error_result(request.name, f"{type(error).__name__}: {error}", limit, "raised")
+    return tool_result(request.name, text, limit)
 
 
 def tool_schema(function: UserFunction, name: str) -> ToolSchema:
