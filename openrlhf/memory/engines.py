@@ -86,7 +86,7 @@ def engine_parts(layout: Layout, choice: Choice, policy: str) -> list[Part]:
 
 def _transformers_parts(layout: Layout, policy: str, name: str) -> list[Part]:
     args, shape, device = layout.args, layout.shape(policy), layout.device
-    is_fast = args.data.max_len <= shape.packable_length and not shape.linear_values and not args.speed.no_fast_decode
+    is_fast = args.data.max_len <= shape.decodable_length and not args.speed.no_fast_decode
     rows = min(layout.samples_an_engine(policy), MAX_ROWS[device])
     prompts = -(-rows // args.rollout.n_samples_per_prompt)
     # In the fast decoder, about four answers share a copy of their prompt.

@@ -61,6 +61,8 @@ class Shape:
     """The widths of a gated delta rule's keys and values, or 0 without such layers."""
     packable_length: float
     """Rows up to this length can be run as a prefix tree. It is 0 for layers that cannot follow one."""
+    decodable_length: float
+    """The same for the fast decoder."""
     has_plain_head: bool
     matrices: Mapping[str, tuple[int, bool]] = field(repr=False)
     """By the name of each module that LoRA can adapt: its inputs plus outputs, and whether `all-linear` selects it."""
@@ -131,6 +133,9 @@ def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Sh
         value = next(filter(None, (getattr(text, name, None) for name in names)), 0)
         return int(max(value) if isinstance(value, list | tuple) else value)
 
+    def fast_length(*, decoding: bool) -> float:
+        return 0 if is_encoder(config) or unsupported_attention(model, 0, decoding=decoding) else fixed_positions(model)
+
     vocabulary, hidden = model.get_input_embeddings().weight.shape
     layers, heads = size("num_hidden_layers"), size("num_attention_heads") or 1
     mlp = size("intermediate_size", "ffn_dim", "n_inner") or 4 * hidden
@@ -154,7 +159,8 @@ def shape_of(config: PretrainedConfig, *, trust_remote_code: bool = False) -> Sh
         has_head_norms=any(name.endswith(".q_norm") for name, _ in model.named_modules()),
         linear_keys=size("linear_num_key_heads") * size("linear_key_head_dim"),
         linear_values=size("linear_num_value_heads") * size("linear_value_head_dim"),
-        packable_length=0 if is_encoder(config) or unsupported_attention(model, 0) else fixed_positions(model),
+        packable_length=fast_length(decoding=False),
+        decodable_length=fast_length(decoding=True),
         has_plain_head=not (foreign_code(model) or unsupported_head(model)),
         matrices={
             name: (sum(module.weight.shape), not (module is head or isinstance(module, nn.Embedding)))

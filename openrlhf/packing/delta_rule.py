@@ -15,7 +15,7 @@ _LEAST_LOG_DECAY = -40
 
 
 def gated_delta_rule(
-    query: Tensor, key: Tensor, value: Tensor, *, g: Tensor, beta: Tensor, initial_state: Tensor | None
+    query: Tensor, key: Tensor, value: Tensor, *, g: Tensor, beta: Tensor, initial_state: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The outputs and the last state. Inputs begin with [rows, tokens, heads]. Queries and keys are normalised here."""
     (rows, tokens, heads, size), dtype = key.shape, value.dtype
@@ -36,7 +36,7 @@ def gated_delta_rule(
     inverse = torch.linalg.solve_triangular(beta * (key @ key.mT), identity, upper=False, unitriangular=True)
     solver = inverse * between * beta.mT
 
-    state = key.new_zeros(rows * heads, size, value.shape[-1]) if initial_state is None else initial_state.flatten(0, 1)
+    state = initial_state.flatten(0, 1)
     states, updates = [], []
     for keys, values, solve, start, end in zip(key, value, solver, from_start, to_end, strict=True):
         states.append(state)

@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from types import ModuleType
 
 import numpy as np
@@ -34,16 +34,22 @@ def delta_rule_module(decoder: nn.Module) -> ModuleType | None:
 
 class TreeRecurrence:
     def __init__(self, tree: PrefixTree, module: ModuleType, device: torch.device) -> None:
-        self._module, self._device = module, device
-        self._own_convolution, self._own_rule = getattr(module, _CONVOLUTION), getattr(module, _DELTA_RULE)
-        # A root's parent is -1, which is its own parent.
-        self._parents = np.full(len(tree.tokens) + 1, -1)
+        self._tree, self._module, self._device = tree, module, device
+        self._own_convolution = getattr(module, _CONVOLUTION)
+        with_kernels = partial(getattr(module, _DELTA_RULE), output_final_state=True, use_qk_l2norm_in_kernel=True)
+        self._rule = with_kernels if is_flash_linear_attention_available() else gated_delta_rule
+        self._parents = parents = np.full(len(tree.tokens), -1)
         for path in tree.paths:
-            self._parents[path[1:]] = path[:-1]
-        parents = self._parents[:-1]
+            parents[path[1:]] = path[:-1]
         starts = np.flatnonzero((parents < 0) | (np.bincount(parents + 1)[parents + 1] > 1))
         self._segments = np.split(np.arange(len(parents)), starts[1:])
         self._windows: tuple[Tensor, Tensor] | None = None
+
+        self._batches = _batches(self._segments, parents)
+        padded = [_padded(batch) for batch in self._batches]
+        nodes = np.concatenate(padded)
+        self._sizes = list(map(len, padded))
+        self._nodes, self._slots = self._tensor(nodes + 1), self._tensor(np.argsort(nodes)[-len(parents) :])
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -53,12 +59,10 @@ class TreeRecurrence:
     def _convolve(self, states: Tensor, weight: Tensor, bias: Tensor | None, activation: str, **_: object) -> Tensor:
         """Of [1, channels, nodes]. The segments form one row, each after the ancestors that its window reaches."""
         if self._windows is None:
-            row = []
+            reach, row = weight.shape[-1] - 1, []
             for segment in self._segments:
-                before = [segment[0]]
-                while len(before) < weight.shape[-1]:
-                    before.append(self._parents[before[-1]])
-                row += [np.array(before[:0:-1], np.int64), segment]
+                before = np.concatenate([np.full(reach, -1), self._tree.ancestors(segment[0])])
+                row += [before[len(before) - reach :], segment]
             is_own = np.repeat(np.arange(len(row)) % 2, list(map(len, row)))
             self._windows = self._tensor(np.concatenate(row) + 1), self._tensor(np.flatnonzero(is_own))
         inputs = _with_blank(states.mT).index_select(1, self._windows[0])
@@ -74,41 +78,39 @@ class TreeRecurrence:
 
     def _by_segment(self, query: Tensor, key: Tensor, value: Tensor, g: Tensor, beta: Tensor) -> Tensor:
         """Of [1, nodes, heads, ...]. Each segment starts from the state in which its parent ended."""
-        with_kernels = partial(self._own_rule, output_final_state=True, use_qk_l2norm_in_kernel=True)
-        rule = with_kernels if is_flash_linear_attention_available() else gated_delta_rule
-        batches, nodes, slots = self._plan
-        sizes = [len(batch) * max(map(len, batch)) for batch in batches]
-        parts = (_with_blank(part).squeeze(0).index_select(0, nodes) for part in (query, key, value, g, beta))
+        parts = (_with_blank(part).squeeze(0).index_select(0, self._nodes) for part in (query, key, value, g, beta))
         states = {-1: key.new_zeros(*key.shape[2:], value.shape[-1], dtype=torch.float32)}
         outputs = []
-        for batch, *inputs in zip(batches, *(part.split(sizes) for part in parts), strict=True):
+        for batch, *inputs in zip(self._batches, *(part.split(self._sizes) for part in parts), strict=True):
             *vectors, decays, betas = (part.unflatten(0, (len(batch), -1)) for part in inputs)
             initial = torch.stack([states[self._parents[segment[0]]] for segment in batch])
-            output, final = rule(*vectors, g=decays, beta=betas, initial_state=initial)
+            output, final = self._rule(*vectors, g=decays, beta=betas, initial_state=initial)
             states.update(zip((segment[-1] for segment in batch), final, strict=True))
             outputs.append(output.flatten(0, 1))
-        return torch.cat(outputs).index_select(0, slots)[None]
-
-    @cached_property
-    def _plan(self) -> tuple[list[list[Integers]], Tensor, Tensor]:
-        """Batches of segments, parents first; each padded slot's node, counted from 1; and each node's slot."""
-        heights = np.zeros(len(self._parents), np.int64)
-        alike = defaultdict(list)
-        for segment in reversed(self._segments):
-            height, parent = heights[segment[-1]], self._parents[segment[0]]
-            heights[parent] = max(heights[parent], height + 1)
-            # Lengths within a factor of two go together, so padding takes less than half of a batch.
-            alike[-height, len(segment).bit_length()].append(segment)
-        batches = [alike[kind] for kind in sorted(alike)]
-        nodes = np.concatenate(
-            [np.pad(one + 1, (0, max(map(len, batch)) - len(one))) for batch in batches for one in batch]
-        )
-        return batches, self._tensor(nodes), self._tensor(np.argsort(nodes)[np.count_nonzero(nodes == 0) :])
+        return torch.cat(outputs).index_select(0, self._slots)[None]
 
     def _tensor(self, indices: Integers) -> Tensor:
         return torch.from_numpy(indices).to(self._device)
 
 
+def _batches(segments: list[Integers], parents: Integers) -> list[list[Integers]]:
+    """Each segment comes in a later batch than its parent."""
+    heights: defaultdict[int, int] = defaultdict(int)
+    alike = defaultdict(list)
+    for segment in reversed(segments):
+        height, parent = heights[segment[-1]], parents[segment[0]]
+        heights[parent] = max(heights[parent], height + 1)
+        # Lengths within a factor of two go together, so padding takes less than half of a batch.
+        alike[-height, len(segment).bit_length()].append(segment)
+    return [alike[kind] for kind in sorted(alike)]
+
+
+def _padded(batch: list[Integers]) -> Integers:
+    """The nodes end to end, with -1 after each segment up to the longest one's length."""
+    width = max(map(len, batch))
+    return np.concatenate([np.pad(segment, (0, width - len(segment)), constant_values=-1) for segment in batch])
+
+
 def _with_blank(inputs: Tensor) -> Tensor:
-    """Puts zeros before the first node. They are what precedes a root, and as padding they leave a state as it is."""
+    """Puts zeros first, for node -1. They are what precedes a root, and as padding they leave a state as it is."""
     return torch.cat([torch.zeros_like(inputs[:, :1]), inputs], dim=1)

@@ -53,4 +53,8 @@ def _remembered_shape(config, **options):
 
 
 def qwen(name, answer=1024, prompt=1024):
-    return f"--actor.model_name_or_path Qwen/{name} --rollout.max_new_tokens {answer} --data.max_len {prompt + answer} "
+    return model_flags(f"Qwen/{name}", answer, prompt)
+
+
+def model_flags(model, answer, prompt):
+    return f"--actor.model_name_or_path {model} --rollout.max_new_tokens {answer} --data.max_len {prompt + answer} "

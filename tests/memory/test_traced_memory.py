@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from memory_plans import plan_for
+from memory_plans import model_flags, plan_for
 from memory_traces import traced_update
 from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -38,10 +38,9 @@ def assert_close_to_the_trace(model, config, checkpointing, lora_rank, tree, tol
     prompt, answer, answers = TREES[tree]
     flags = (
         f"--preset two_gpus --cluster.no_memory_check --train.max_tokens_per_gpu {prompt + answers * answer} "
-        f"--actor.gradient_checkpointing_enable {checkpointing} --ds.lora.rank {lora_rank} "
-        f"--actor.model_name_or_path {model} --rollout.max_new_tokens {answer} --data.max_len {prompt + answer}"
+        f"--actor.gradient_checkpointing_enable {checkpointing} --ds.lora.rank {lora_rank}"
     )
-    planned = plan_for("2x80GB", flags)
+    planned = plan_for("2x80GB", model_flags(model, answer, prompt) + flags)
     estimate = planned.memory.peak_bytes(planned.placement.ranks["policy"][0], tensors_only=True)
     traced = traced_update(
         config,

@@ -53,8 +53,9 @@ def test_outputs_and_gradients_equal_the_plain_passs(paths, family, variant):
     assert fastest_layout(model if variant == "critic" else model.model) == ("tree", None)
     assert all(module.training for module in model.modules())
     batch = grouped_batch(samples=2)
-    packed = outputs_and_gradients(model, batch, packed=True, entropy=True)
-    assert_close(packed, outputs_and_gradients(model, batch, packed=False, entropy=True))
+    plain = outputs_and_gradients(model, batch, packed=False, entropy=True)
+    for by_row in (False, True) if family in HYBRID else (False,):
+        assert_close(outputs_and_gradients(model, batch, packed=True, entropy=True, by_row=by_row), plain)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
